@@ -1,0 +1,1 @@
+"""What training and serving share: captures, recipes, scoring and the verdict rule."""

@@ -1,0 +1,1 @@
+"""Reading captures: from bytes or paths to `(C, H, W)` samples."""

@@ -1,0 +1,84 @@
+"""ENVI cubes: a text header beside a file of bare samples."""
+
+import math
+import re
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveInt, ValidationError
+
+from inspectline_models.captures.stored import Layout, Stored, from_buffer
+from inspectline_models.errors import DamagedFileError, WrongTypeError
+
+_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4"}
+_LAYOUTS: dict[str, Layout] = {"bsq": "chw", "bip": "hwc", "bil": "bil"}
+_ENTRY = re.compile(r"^([^=;\n]+)=[ \t]*(?:\{([^{}]*)\}|([^\n]*))", re.MULTILINE)
+_MAX_HEADER_BYTES = 1 << 20
+
+
+def _items(text: str) -> list[str]:
+    return re.sub(r"(?m)^[ \t]*;.*$", "", text).replace(",", " ").split()
+
+
+class _Header(BaseModel):
+    samples: PositiveInt
+    lines: PositiveInt
+    bands: PositiveInt
+    data_type: int
+    interleave: Annotated[Literal["bsq", "bip", "bil"], BeforeValidator(str.lower)]
+    byte_order: Annotated[int, Field(ge=0, le=1)] = 0
+    header_offset: NonNegativeInt = 0
+    wavelength: Annotated[
+        tuple[Annotated[float, Field(allow_inf_nan=False)], ...], BeforeValidator(_items)
+    ] = ()
+    wavelength_units: str = ""
+
+    def nanometres(self) -> tuple[float, ...] | None:
+        units = self.wavelength_units.lower()
+        if not self.wavelength or units == "index":
+            return None
+        if len(self.wavelength) != self.bands:
+            raise DamagedFileError(
+                f"the ENVI header lists {len(self.wavelength)} wavelengths for {self.bands} bands"
+            )
+        # No camera sees below 50 nm, so such values are micrometres whatever the header says.
+        scale = 1000 if max(self.wavelength) < 50 else 1
+        return tuple(round(value * scale, 6) for value in self.wavelength)
+
+
+def is_envi_header(data: bytes) -> bool:
+    return data[:64].decode("utf-8-sig", "replace").lstrip().upper().startswith("ENVI")
+
+
+def _parse(header: bytes) -> _Header:
+    if not is_envi_header(header) or len(header) > _MAX_HEADER_BYTES:
+        raise DamagedFileError("expected an ENVI header: text of at most 1 MB that starts 'ENVI'")
+    text = "\n".join(header.decode("utf-8-sig", "replace").splitlines())
+    entries = {
+        "_".join(key.lower().split()): (braced or bare).strip()
+        for key, braced, bare in _ENTRY.findall(text)
+    }
+    try:
+        return _Header.model_validate(entries)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = str(problem["loc"][0]).replace("_", " ")
+        raise DamagedFileError(f"ENVI header, key '{key}': {problem['msg']}") from error
+
+
+def read_envi(header: bytes, data: bytes) -> Stored:
+    """Samples stay as stored: a `reflectance scale factor` is not applied."""
+    cube = _parse(header)
+    if cube.data_type not in _TYPES:
+        raise WrongTypeError(f"expected an ENVI data type in {list(_TYPES)}, got {cube.data_type}")
+    dtype = np.dtype("<>"[cube.byte_order] + _TYPES[cube.data_type])
+    shape = (cube.bands, cube.lines, cube.samples)
+    declared = cube.header_offset + math.prod(shape) * dtype.itemsize
+    # Less than a line more is padding. A whole line more would go uninspected.
+    if not 0 <= len(data) - declared < cube.bands * cube.samples * dtype.itemsize:
+        raise DamagedFileError(
+            f"the ENVI header declares {declared:,} bytes but the data file has {len(data):,}"
+        )
+    pixels = memoryview(data)[cube.header_offset : declared]
+    samples = from_buffer(pixels, dtype, shape, _LAYOUTS[cube.interleave])
+    return Stored(samples, True, cube.nanometres())

@@ -1,0 +1,92 @@
+"""TIFF files."""
+
+import io
+import math
+import struct
+
+import numpy as np
+import tifffile
+
+from inspectline_models.arrays import Samples
+from inspectline_models.captures.stored import Header, Stored, is_grey, without_opaque_alpha
+from inspectline_models.errors import DamagedFileError, WrongShapeError
+from inspectline_models.manifest import describe_shape
+
+MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_MAX_PAGES = 16384
+_MAX_TILE_SAMPLES = 4096 * 4096
+
+
+def open_tiff(data: bytes) -> Header:
+    # An OME header may name other files; `_multifile` keeps tifffile from opening them.
+    file = tifffile.TiffFile(io.BytesIO(data), _multifile=False)
+    first = file.pages.first
+    if not first.shape or first.dtype is None:
+        raise ValueError("its first page holds no image")
+    if len(file.pages) > _MAX_PAGES:
+        raise DamagedFileError(f"the TIFF has over {_MAX_PAGES} pages")
+    # A stack written page by page is many series of one page each.
+    stacks = [series for series in file.series if not series.keyframe.is_reduced]
+    shapes = {(stack.shape, stack.dtype) for stack in stacks}
+    if len(shapes) != 1:
+        kinds = ", ".join(sorted(f"{describe_shape(shape)} {dtype}" for shape, dtype in shapes))
+        raise WrongShapeError(f"expected TIFF pages of one size and type, got {kinds}")
+    shape = stacks[0].shape if len(stacks) == 1 else (len(stacks), *stacks[0].shape)
+    return Header(shape, stacks[0].dtype, lambda: _read(data, file, stacks))
+
+
+def _read(data: bytes, file: tifffile.TiffFile, stacks: list[tifffile.TiffPageSeries]) -> Stored:
+    # tifffile only logs a broken chain of pages, and returns those before the break.
+    if struct.unpack_from(file.tiff.offsetformat, data, file.pages.next_page_offset or 0)[0]:
+        raise DamagedFileError("the TIFF is cut off: a page points past its end")
+    parts = [_pixels(data, file.byteorder, stack) for stack in stacks]
+    samples = parts[0][None] if len(parts) == 1 else np.stack(parts)
+    page, axes = stacks[0].keyframe, "Q" + stacks[0].axes
+    metadata = (file.shaped_metadata or [{}])[0]
+    stated = metadata.get("wavelengths")
+    wavelengths = None if stated is None else tuple(map(float, stated))
+    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and samples.dtype.kind == "u":
+        samples = (2**page.bitspersample - 1) - samples
+    # Without named axes, tifffile stores a (150, 150, 12) array as 150 pages of 150x12, and a
+    # (C, H, 3) one as RGB pages: the array's own shape is then all there is to go by.
+    if stacks[0].kind == "shaped" and "axes" not in metadata and len(parts) == 1:
+        coloured = page.samplesperpixel > 1 and samples.ndim == 4
+        if not coloured and page.photometric != tifffile.PHOTOMETRIC.PALETTE:
+            return Stored(samples[0], False, wavelengths)
+    samples = np.moveaxis(samples, (axes.index("Y"), axes.index("X")), (-2, -1))
+    samples = samples.reshape(-1, *samples.shape[-2:])
+    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
+        samples = _colours(samples, page.colormap)
+    elif len(samples) == page.samplesperpixel and {1, 2} & set(page.extrasamples):
+        samples = without_opaque_alpha(samples)
+    return Stored(samples, True, wavelengths)
+
+
+def _pixels(data: bytes, byteorder: str, stack: tifffile.TiffPageSeries) -> Samples:
+    if stack.dataoffset is not None:  # plain and contiguous: no need to copy
+        dtype = stack.dtype.newbyteorder("<" if byteorder == "<" else ">")
+        return np.frombuffer(data, dtype, stack.size, stack.dataoffset).reshape(stack.shape)
+    key = stack.keyframe
+    if math.prod(key.chunks) > max(key.size, _MAX_TILE_SAMPLES):
+        raise DamagedFileError("the TIFF declares tiles far larger than its image")
+    for page in stack:
+        # tifffile fills missing pages and strips with zeros.
+        if page is None or min(map(len, (page.dataoffsets, page.databytecounts))) < math.prod(
+            key.chunked
+        ):
+            raise DamagedFileError("the TIFF lacks some of its pages or strips")
+        for offset, count in zip(page.dataoffsets, page.databytecounts, strict=False):
+            if not (offset and count) or offset + count > len(data):
+                raise DamagedFileError("the TIFF is cut off: some of its pixels are missing")
+    samples = stack.asarray(maxworkers=1)
+    if samples.shape != stack.shape:
+        raise DamagedFileError("the TIFF holds other pixels than it declares")
+    return samples
+
+
+def _colours(indices: Samples, colormap: Samples) -> Samples:
+    """A stack's palette only tints its display (ImageJ); a single picture's is its colours."""
+    if len(indices) > 1:
+        return indices
+    colours = (colormap >> 8).astype(np.uint8)[:, indices[0]]
+    return colours[:1] if is_grey(colours) else colours

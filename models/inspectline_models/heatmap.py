@@ -1,0 +1,82 @@
+"""Anomaly maps: at the capture's size, as a picture, and as boxes."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from inspectline_models.arrays import Floats
+
+MAX_REGIONS = 16
+
+# Slate to blue up to the threshold (index 128); above it amber, then red at twice that excess.
+_STOPS = {0: (24, 28, 36), 127: (70, 118, 168), 128: (255, 200, 64), 255: (220, 30, 30)}
+PALETTE = np.stack(
+    [np.interp(range(256), list(_STOPS), channel) for channel in zip(*_STOPS.values(), strict=True)],
+    axis=1,
+).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Region:
+    x: int
+    y: int
+    width: int
+    height: int
+    score: float
+
+
+@dataclass(frozen=True)
+class AnomalyMap:
+    """Cell `i` is centred on pixel `stride * i`. The highest cell equals the capture's score."""
+
+    cells: Floats
+    stride: int
+    size: tuple[int, int]  # the capture's (H, W)
+
+    def pixels(self) -> Floats:
+        """(H, W) float32. Cubic interpolation places a peak between cells."""
+        if self.stride == 1:
+            return self.cells
+        (height, width), margin = self.size, 3
+        corner = margin + 0.5 - 0.5 / self.stride
+        box = (corner, corner, corner + width / self.stride, corner + height / self.stride)
+        padded = Image.fromarray(np.pad(self.cells, margin, mode="edge"))
+        pixels = np.asarray(padded.resize((width, height), Image.Resampling.BICUBIC, box))
+        # Interpolation overshoots; a passing part must not show a value above the threshold.
+        scaled: Floats = np.maximum(pixels, 0) * (self.cells.max() / max(pixels.max(), 1e-30))
+        return scaled
+
+    def levels(self, calm: float, threshold: float) -> np.ndarray[tuple[int, ...], np.dtype[np.uint8]]:
+        """Indices into `PALETTE`, on a scale that depends on the recipe and never on the capture."""
+        calm = min(calm, 0.9 * threshold)
+        steps = (self.pixels() - np.float32(calm)) * np.float32(127.999 / (threshold - calm))
+        return steps.clip(0, 255).astype(np.uint8)
+
+    def png(self, calm: float, threshold: float) -> bytes:
+        picture = Image.fromarray(self.levels(calm, threshold))
+        picture.putpalette(PALETTE.tobytes())
+        stream = io.BytesIO()
+        picture.save(stream, "PNG", compress_level=1)
+        return stream.getvalue()
+
+    def regions(self, level: float) -> list[Region]:
+        """Boxes around the worst connected areas above `level`, worst first."""
+        above = self.cells > level
+        labels, count = ndimage.label(above, np.ones((3, 3)))
+        peaks = np.zeros(count + 1, np.float32)
+        np.maximum.at(peaks, labels[above], self.cells[above])
+        boxes = ndimage.find_objects(labels)
+        regions = []
+        for label in np.argsort(-peaks[1:], kind="stable")[:MAX_REGIONS]:
+            (y, height), (x, width) = (self._span(boxes[label][axis], axis) for axis in (0, 1))
+            regions.append(Region(x, y, width, height, float(peaks[label + 1])))
+        return regions
+
+    def _span(self, cells: slice, axis: int) -> tuple[int, int]:
+        start = max(cells.start * self.stride - self.stride // 2, 0)
+        last = cells.stop == self.cells.shape[axis]
+        stop = self.size[axis] if last else cells.stop * self.stride - self.stride // 2
+        return start, stop - start

@@ -1,0 +1,81 @@
+"""The road that every capture takes, whoever sends it: decode, check, score, decide."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from inspectline_models.arrays import Samples
+from inspectline_models.captures.check import check
+from inspectline_models.captures.decode import File, Hints, decode
+from inspectline_models.captures.paths import read_files
+from inspectline_models.errors import InferenceError, RecipeError
+from inspectline_models.heatmap import AnomalyMap
+from inspectline_models.recipe import MODEL, Recipe
+from inspectline_models.references import recipe_references
+from inspectline_models.runtime import Device, Graph, References, cuda_obstacle
+from inspectline_models.verdict import Verdict, decide
+
+GOLDEN_TOLERANCE = 2e-3  # relative
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    score: float
+    anomaly_map: AnomalyMap
+
+
+class Judge:
+    """A recipe that is loaded, warm, and has reproduced its golden scores on its device."""
+
+    def __init__(self, recipe: Recipe, device: Device = "cpu") -> None:
+        self.recipe = recipe
+        self.references = recipe_references(recipe)
+        if device != "cpu":
+            obstacle = cuda_obstacle() or self._start_on_cuda()
+            if obstacle is None:
+                return
+            if device == "cuda":
+                raise RecipeError(f"{recipe.name} cannot run on CUDA: {obstacle}")
+            log.info("recipe %s does not use CUDA: %s", recipe.name, obstacle)
+        self.graph = Graph(recipe.files[MODEL], "cpu")
+        self.replay()
+
+    def _start_on_cuda(self) -> str | None:
+        """The reason for failing, if it does. A missing cuDNN only shows at the first run."""
+        try:
+            self.graph = Graph(self.recipe.files[MODEL], "cuda")
+            self.replay()
+        except (RecipeError, InferenceError) as error:
+            return str(error)
+        return None
+
+    def replay(self) -> None:
+        for golden in self.recipe.manifest.golden:
+            score = self.graph.run(self.recipe.array(golden.file), self.references).score
+            if not math.isclose(score, golden.score, rel_tol=GOLDEN_TOLERANCE):
+                raise InferenceError(
+                    f"recipe {self.recipe.name} scores {golden.file} {score:.5g} on "
+                    f"{self.graph.device}, but {golden.score:.5g} when it was trained"
+                )
+
+    def read(self, files: Sequence[File], hints: Hints) -> Samples:
+        spec = self.recipe.manifest.input
+        return check(decode(files, spec, hints), spec)
+
+    def judge(self, samples: Samples, references: References | None = None) -> Judgement:
+        """Score what `read` returned. `references` stand in for the recipe's own."""
+        manifest = self.recipe.manifest
+        output = self.graph.run(samples, references or self.references)
+        size = (samples.shape[1], samples.shape[2])
+        return Judgement(
+            decide(output.score, manifest.threshold, manifest.review_band),
+            output.score,
+            AnomalyMap(output.cells, manifest.heatmap.stride, size),
+        )
+
+    def judge_path(self, path: Path, hints: Hints) -> Judgement:
+        return self.judge(self.read(read_files(path), hints))

@@ -1,0 +1,112 @@
+"""The contents of `recipe.json`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+SampleType = Literal[
+    "uint8", "int8", "uint16", "int16", "uint32", "int32", "float16", "float32", "float64"
+]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+FileName = Annotated[str, Field(pattern=r"^[a-z0-9_]+(/[a-z0-9_]+)?\.[a-z]+$")]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class InputSpec(Frozen):
+    """The captures that a recipe accepts."""
+
+    channels: PositiveInt
+    height: PositiveInt
+    width: PositiveInt
+    dtype: SampleType
+    # Spectral recipes only: the channels that the graph reads, and every channel's centre in nm.
+    bands: tuple[int, ...] | None = None
+    wavelengths: tuple[float, ...] | None = None
+    references: bool = False
+
+    @model_validator(mode="after")
+    def _bands_fit(self) -> Self:
+        bands = list(self.bands or ())
+        if bands != sorted(set(bands)) or not all(0 <= band < self.channels for band in bands):
+            raise ValueError(f"bands must rise and lie in 0..{self.channels - 1}")
+        if self.wavelengths is not None and len(self.wavelengths) != self.channels:
+            raise ValueError(f"{self.channels} channels need as many wavelengths")
+        return self
+
+    @property
+    def own_shapes(self) -> list[tuple[int, int, int]]:
+        """The trained shape, then the same with only the selected bands."""
+        counts = dict.fromkeys([self.channels, len(self.bands or ()) or self.channels])
+        return [(count, self.height, self.width) for count in counts]
+
+    @property
+    def band_wavelengths(self) -> tuple[float, ...] | None:
+        if self.bands is None or self.wavelengths is None:
+            return None
+        return tuple(self.wavelengths[band] for band in self.bands)
+
+    def accepts(self, shape: tuple[int, ...]) -> bool:
+        if self.bands is None:
+            return shape in self.own_shapes
+        # References hold one value for each column, which fixes the width.
+        width_fits = shape[2] == self.width or not self.references
+        return shape[0] in (self.channels, len(self.bands)) and width_fits and min(shape) > 0
+
+    def describe(self) -> str:
+        shapes = " or ".join(describe_shape(shape) for shape in self.own_shapes)
+        free = ", with any number of lines" if self.bands else ""
+        return f"{shapes} {self.dtype} (channels x height x width{free})"
+
+
+def describe_shape(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))
+
+
+class Rate(Frozen):
+    """An observed error rate, with the exact 95% interval for the true one."""
+
+    errors: int
+    parts: int
+    low: Fraction
+    high: Fraction
+
+
+class Calibration(Frozen):
+    """Where the threshold came from. The scores are those of captures held out from fitting."""
+
+    rule: Literal["false_reject", "both_classes", "manual"]
+    target: Fraction | None = None
+    good_scores: tuple[float, ...]
+    defect_scores: tuple[float, ...]
+    false_rejects: Rate
+    escapes: Rate
+    notes: tuple[str, ...] = ()
+
+
+class HeatmapSpec(Frozen):
+    """Cell `i` of the graph's map is centred on pixel `stride * i`."""
+
+    stride: PositiveInt
+    calm: float  # map values up to this get the coldest colour
+
+
+class Golden(Frozen):
+    file: FileName
+    score: float
+
+
+class Manifest(Frozen):
+    format: Literal[1] = 1
+    method: Literal["mcd", "spectral"]
+    input: InputSpec
+    threshold: PositiveFloat
+    review_band: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    calibration: Calibration
+    heatmap: HeatmapSpec
+    sensor_regions: tuple[tuple[int, int], ...] | None = None  # (first row, number of rows)
+    training: dict[str, str | int | float]  # how it was made; for people, never read back
+    golden: Annotated[tuple[Golden, ...], Field(min_length=1)]
+    files: dict[FileName, str]  # the SHA-256 of every other file of the recipe

@@ -1,0 +1,36 @@
+"""The blending module: three convolutions from any number of channels to the teacher's three."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+_CORRECTION = 0.3
+
+
+class Blender(nn.Module):
+    """With `anchored`, it only corrects a grey image of the strongest channel mixture.
+
+    Left free, it drifts toward a constant image, on which student and teacher always agree.
+    """
+
+    def __init__(
+        self, channels: int, width: int, kernels: tuple[int, int, int], anchored: bool
+    ) -> None:
+        super().__init__()
+        self.anchored = anchored
+        last = nn.Conv2d(width, 3, kernels[2], padding=kernels[2] // 2, bias=not anchored)
+        self.layers = nn.Sequential(
+            nn.Conv2d(channels, width, kernels[0], padding=kernels[0] // 2),
+            nn.ReLU(),
+            nn.Conv2d(width, width, kernels[1], padding=kernels[1] // 2),
+            nn.ReLU(),
+            last,
+        )
+        if anchored:
+            last.weight.data *= _CORRECTION
+
+    def forward(self, images: Tensor, principal: Tensor) -> Tensor:
+        blend: Tensor = self.layers(images)
+        if not self.anchored:
+            return blend
+        grey = functional.conv2d(images, principal.expand(3, -1)[:, :, None, None])
+        return grey + _CORRECTION * blend

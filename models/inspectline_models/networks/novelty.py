@@ -1,0 +1,51 @@
+"""How far the teacher's features lie from those of good parts at the same place."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from inspectline_models.networks.layers import local_mean
+
+_SHRINKAGE = 0.01
+
+
+class Novelty(nn.Module):
+    """Mahalanobis distance with one covariance, and a mean and a scale for each cell.
+
+    It learns nothing from defects, so it treats kinds never seen like any other.
+    """
+
+    whitening: Tensor
+    centre: Tensor
+    gain: Tensor
+
+    def __init__(self, width: int, grid: tuple[int, int]) -> None:
+        super().__init__()
+        self.register_buffer("whitening", torch.eye(width)[:, :, None, None])
+        self.register_buffer("centre", torch.zeros(1, width, *grid))
+        self.register_buffer("gain", torch.ones(1, 1, *grid))
+
+    def fit(self, features: list[Tensor]) -> None:
+        """`features` holds one (1, width, h, w) for each good capture."""
+        count, width = len(features), self.centre.shape[1]
+        mean = torch.zeros_like(self.centre)
+        for each in features:
+            mean += local_mean(each.float()) / count
+        covariance = torch.zeros(width, width, dtype=torch.float64, device=mean.device)
+        for each in features:
+            residuals = (local_mean(each.float()) - mean)[0].flatten(1)
+            covariance += (residuals @ residuals.T).double() / (residuals.shape[1] * count)
+        ridge = _SHRINKAGE * covariance.diag().mean() + 1e-8
+        covariance += ridge * torch.eye(width, device=mean.device)
+        self.whitening.copy_(torch.linalg.cholesky(covariance).inverse()[:, :, None, None])
+        self.centre.copy_(functional.conv2d(mean, self.whitening))
+        self.gain.fill_(1)
+        energy = torch.zeros_like(self.gain)
+        for each in features:
+            energy += self(each.float()).square() / count
+        # A cell that never varied in training must not turn a flicker into a huge score.
+        self.gain.copy_(energy.clamp(min=0.05 * float(energy.mean()) + 1e-6).rsqrt())
+
+    def forward(self, features: Tensor) -> Tensor:
+        residuals = functional.conv2d(local_mean(features), self.whitening) - self.centre
+        return (residuals * residuals).mean(1, keepdim=True).sqrt() * self.gain

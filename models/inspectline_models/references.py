@@ -1,0 +1,79 @@
+"""Dark and white references, which turn a spectral camera's counts into reflectance."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from inspectline_models.arrays import Floats, Samples
+from inspectline_models.captures.check import select_bands
+from inspectline_models.captures.decode import File, Hints, decode
+from inspectline_models.errors import BadReferenceError, RecipeError
+from inspectline_models.manifest import InputSpec, describe_shape
+from inspectline_models.recipe import Recipe, npy_bytes
+from inspectline_models.runtime import References
+
+Kind = Literal["dark", "white"]
+_DARK, _WHITE = "references/dark.npy", "references/white.npy"
+_FULL_SCALES = [2**bits - 1 for bits in (8, 10, 12, 14, 15, 16)] + [0xFFF0, 0xFFC0]
+
+
+def read_reference(kind: Kind, files: Sequence[File], spec: InputSpec, hints: Hints) -> Floats:
+    """The mean line of a reference scan, (C, 1, W), for the bands that the graph reads."""
+    capture = decode(files, spec, hints)
+    shape, dtype = capture.samples.shape, capture.samples.dtype
+    # Capture software often saves a reference already averaged, as floats.
+    if not spec.accepts(shape) or not (dtype.name == spec.dtype or dtype.kind == "f"):
+        raise BadReferenceError(
+            f"expected a {kind} reference of {spec.describe()}, "
+            f"got {describe_shape(shape)} {dtype.name}"
+        )
+    samples = select_bands(capture, spec, np.dtype(np.float32))
+    clipped = _clipped_share(samples)
+    if clipped.max() > 0.01:
+        index = int(clipped.argmax())
+        raise BadReferenceError(
+            f"the {kind} reference is saturated: {clipped[index]:.0%} of band "
+            f"{spec.bands[index] if spec.bands else index} is at {samples.max():g}; "
+            "shorten the exposure"
+        )
+    line: Floats = samples.mean(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
+    return line
+
+
+def _clipped_share(samples: Samples) -> Floats:
+    """For each band, the share of samples at a sensor's full scale."""
+    top = samples.max()
+    share: Floats = (samples == top).mean(axis=(1, 2)) * (top in _FULL_SCALES)
+    return share
+
+
+def lit_columns(references: References) -> Floats:
+    """For each band, the share of columns in which white is clearly above dark."""
+    span = references.white - references.dark
+    share: Floats = (span > 0.002 * np.abs(references.white).max()).mean(axis=(1, 2))
+    return share
+
+
+def check_pair(references: References, bands: Sequence[int]) -> None:
+    """A few dead columns are usual; the graph does not divide by them."""
+    lit = lit_columns(references)
+    if lit.min() < 0.98:
+        raise BadReferenceError(
+            f"the white reference is no brighter than the dark one in {1 - lit.min():.0%} of the "
+            f"columns of band {bands[int(lit.argmin())]}; is the light off, or are they swapped?"
+        )
+
+
+def reference_files(references: References | None) -> dict[str, bytes]:
+    if references is None:
+        return {}
+    return {_DARK: npy_bytes(references.dark), _WHITE: npy_bytes(references.white)}
+
+
+def recipe_references(recipe: Recipe) -> References | None:
+    if not recipe.manifest.input.references:
+        return None
+    if not {_DARK, _WHITE} <= recipe.files.keys():
+        raise RecipeError(f"recipe {recipe.name} lacks {_DARK} or {_WHITE}")
+    return References(recipe.array(_DARK), recipe.array(_WHITE))

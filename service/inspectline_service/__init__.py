@@ -1,0 +1,1 @@
+"""The inspection service and the command line."""

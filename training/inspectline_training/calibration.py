@@ -1,0 +1,115 @@
+"""Setting a threshold from scores, and saying what the data can support."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from inspectline_models.arrays import Floats
+from inspectline_models.manifest import Calibration, Rate
+from inspectline_models.verdict import Verdict, decide
+
+DEFAULT_FALSE_REJECT = 0.01
+_SMALLEST_SCORE = 1e-12
+_LEAST_SPREAD = 0.01  # of log scores
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the user asks of the threshold. With nothing set, both classes place it."""
+
+    false_reject: float | None = None
+    threshold: float | None = None
+    review_band: float = 0.0
+
+
+def rate(errors: int, parts: int) -> Rate:
+    """Clopper-Pearson; one-sided when there are no errors, as the rule of three is."""
+    tail = 0.025 if errors else 0.05
+    low = special.betaincinv(errors, parts - errors + 1, tail) if errors else 0.0
+    high = special.betaincinv(errors + 1, parts - errors, 1 - tail) if errors < parts else 1.0
+    return Rate(errors=errors, parts=parts, low=float(low), high=float(high))
+
+
+def describe_rate(observed: Rate) -> str:
+    if not observed.parts:
+        return "unknown: no such parts"
+    return (
+        f"{observed.errors} of {observed.parts} ({observed.errors / observed.parts:.1%}; "
+        f"95% interval {observed.low:.1%} to {observed.high:.1%})"
+    )
+
+
+def _logs(scores: Sequence[float]) -> Floats:
+    logs: Floats = np.sort(np.log(np.maximum(scores, _SMALLEST_SCORE)))
+    return logs
+
+
+def false_reject_threshold(good: Sequence[float], target: float) -> float:
+    """A fresh good part exceeds the k-th highest of n scores with probability k / (n + 1)."""
+    logs = _logs(good)
+    rank = target * (len(logs) + 1)
+    if rank >= 1:
+        return math.exp(np.interp(rank, np.arange(1, len(logs) + 1), logs[::-1]))
+    # Too few parts: carry the tail on past the highest score, as an exponential in log score.
+    tail = logs[-max(len(logs) // 4, 4) - 1 :]
+    decay = max(float(np.mean(tail[1:] - tail[0])), _LEAST_SPREAD)
+    return math.exp(max(logs[-1], tail[0] + decay * math.log(len(tail) / rank)))
+
+
+def balanced_threshold(good: Sequence[float], defects: Sequence[float]) -> float:
+    """The least sum of both error rates, each smoothed so that a gap is split, not hugged."""
+    good_logs, defect_logs = _logs(good), _logs(defects)
+    spread = math.sqrt((good_logs.var() + defect_logs.var()) / 2)
+    width = max(0.5 * spread * (len(good) + len(defects)) ** -0.2, _LEAST_SPREAD)
+    middles = np.median(good_logs), np.median(defect_logs)
+    candidates = np.linspace(min(middles), max(middles), 512)[:, None]
+    false_rejects = special.expit((good_logs - candidates) / width).mean(axis=1)
+    escapes = special.expit((candidates - defect_logs) / width).mean(axis=1)
+    return math.exp(candidates[np.argmin(false_rejects + escapes), 0])
+
+
+def calibrate(
+    policy: Policy, good: Sequence[float], defects: Sequence[float], fitted: Sequence[float] = ()
+) -> tuple[float, Calibration]:
+    """`good` and `defects` were held out from fitting.
+
+    `fitted` defects score higher than new ones will, so they can only lower the threshold.
+    """
+    notes, target = [], None
+    if policy.threshold is not None:
+        rule, threshold = "manual", policy.threshold
+    elif policy.false_reject is None and defects:
+        rule, threshold = "both_classes", balanced_threshold(good, defects)
+    else:
+        rule, target = "false_reject", policy.false_reject or DEFAULT_FALSE_REJECT
+        threshold = false_reject_threshold(good, target)
+        if policy.false_reject is None and fitted and balanced_threshold(good, fitted) < threshold:
+            rule, target, threshold = "both_classes", None, balanced_threshold(good, fitted)
+        elif target * (len(good) + 1) < 1:
+            notes.append(
+                f"{len(good)} held-out good parts are too few to confirm {100 * target:g}% false "
+                f"rejects, which takes {math.ceil(1 / target) - 1}; the threshold is extrapolated."
+            )
+    if not defects:
+        notes.append("No defects were held out from fitting, so the escape rate is unknown.")
+    elif rule == "both_classes":
+        notes.append("These parts also placed the threshold; evaluate on others to confirm it.")
+    false_rejects, escapes = error_rates(
+        [decide(score, threshold, policy.review_band) for score in good],
+        [decide(score, threshold, policy.review_band) for score in defects],
+    )
+    return threshold, Calibration.model_validate(
+        {"rule": rule, "target": target, "good_scores": good, "defect_scores": defects}
+        | {"false_rejects": false_rejects, "escapes": escapes, "notes": notes}
+    )
+
+
+def error_rates(good: Sequence[Verdict], defects: Sequence[Verdict]) -> tuple[Rate, Rate]:
+    """False rejects and escapes. An undecided part is neither."""
+    return (
+        rate(good.count(Verdict.REJECT), len(good)),
+        rate(defects.count(Verdict.PASS), len(defects)),
+    )

@@ -1,0 +1,125 @@
+"""Judging a labelled data set with a recipe, by the code that the server uses."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from inspectline_models.arrays import Floats, Mask
+from inspectline_models.captures.decode import Hints
+from inspectline_models.captures.paths import read_files
+from inspectline_models.judge import Judge
+from inspectline_models.manifest import Rate
+from inspectline_models.verdict import Verdict
+from inspectline_training.calibration import error_rates, rate
+from inspectline_training.dataset import Part, find_parts
+from inspectline_training.loading import digest, naming, read_mask
+from inspectline_training.pixel_metrics import PixelMetrics, PixelTally
+from inspectline_training.progress import track
+
+DIGESTS = "training/digests.npy"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    part: Part
+    verdict: Verdict
+    score: float
+
+
+@dataclass(frozen=True)
+class ClassResult:
+    parts: int
+    passed: int
+    rejected: int
+    undecided: int
+    auroc: float | None  # against the good parts
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    outcomes: list[Outcome]
+    auroc: float | None
+    accuracy: float
+    false_rejects: Rate
+    escapes: Rate
+    undecided: Rate
+    classes: dict[str, ClassResult]
+    pixels: PixelMetrics | None
+    notes: list[str]
+
+    def summary(self) -> dict[str, object]:
+        """What `evaluate --json` prints."""
+        rates = {"false_rejects": self.false_rejects, "escapes": self.escapes}
+        return {
+            "parts": len(self.outcomes),
+            "auroc": self.auroc,
+            "accuracy": self.accuracy,
+            **{name: each.model_dump() for name, each in rates.items()},
+            "undecided": self.undecided.model_dump(),
+            "classes": {label: asdict(result) for label, result in self.classes.items()},
+            "pixels": self.pixels and asdict(self.pixels),
+            "notes": self.notes,
+        }
+
+
+def auroc(scores: Floats, defective: Mask) -> float | None:
+    """The chance that a defect outscores a good part; None unless there are both."""
+    defects, good = int(defective.sum()), int((~defective).sum())
+    if not (defects and good):
+        return None
+    ranks = stats.rankdata(scores)[defective]
+    return float((ranks.sum() - defects * (defects + 1) / 2) / (defects * good))
+
+
+def _auroc_of(outcomes: list[Outcome]) -> float | None:
+    scores = np.array([outcome.score for outcome in outcomes])
+    return auroc(scores, np.array([outcome.part.defective for outcome in outcomes], bool))
+
+
+def evaluate(judge: Judge, root: Path, hints: Hints) -> Evaluation:
+    recipe, outcomes, notes = judge.recipe, [], []
+    trained_on = set(recipe.array(DIGESTS).tolist()) if DIGESTS in recipe.files else set()
+    parts = find_parts(root, "test")
+    tally = PixelTally(recipe.manifest.threshold) if any(part.mask for part in parts) else None
+    seen: dict[int, Path] = {}
+    familiar = 0
+    for part in track(parts, "Scoring"):
+        with naming(part.path):
+            samples = judge.read(read_files(part.path), hints)
+        judgement = judge.judge(samples)
+        outcomes.append(Outcome(part, judgement.verdict, judgement.score))
+        key = digest(samples)
+        familiar += key in trained_on
+        if seen.setdefault(key, part.path) != part.path:
+            notes.append(f"{part.path} is identical to {seen[key]}.")
+        if tally and (part.mask or not part.defective):
+            mask = part.mask and read_mask(part.mask, samples.shape[1:])
+            tally.add(judgement.anomaly_map.pixels(), mask)
+    if familiar:
+        notes.append(f"{familiar} of these captures were used in training: the figures flatter.")
+    return _summarise(outcomes, tally.metrics() if tally else None, notes)
+
+
+def _summarise(outcomes: list[Outcome], pixels: PixelMetrics | None, notes: list[str]) -> Evaluation:
+    good = [outcome for outcome in outcomes if not outcome.part.defective]
+    good_verdicts = [outcome.verdict for outcome in good]
+    defect_verdicts = [outcome.verdict for outcome in outcomes if outcome.part.defective]
+    right = good_verdicts.count(Verdict.PASS) + defect_verdicts.count(Verdict.REJECT)
+    undecided = (good_verdicts + defect_verdicts).count(Verdict.UNDECIDED)
+    classes = {}
+    for label in dict.fromkeys(outcome.part.label for outcome in outcomes):
+        members = [outcome for outcome in outcomes if outcome.part.label == label]
+        passed, rejected, unsure = (sum(each.verdict is kind for each in members) for kind in Verdict)
+        classes[label] = ClassResult(len(members), passed, rejected, unsure, _auroc_of(good + members))
+    return Evaluation(
+        outcomes,
+        _auroc_of(outcomes),
+        right / len(outcomes),
+        *error_rates(good_verdicts, defect_verdicts),
+        rate(undecided, len(outcomes)),
+        classes,
+        pixels,
+        notes,
+    )

@@ -1,0 +1,1 @@
+"""Training the blended student/teacher detector."""

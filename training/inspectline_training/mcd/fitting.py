@@ -1,0 +1,137 @@
+"""Fitting an MCD network."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from inspectline_models.arrays import Mask
+from inspectline_models.networks.mcd import McdNetwork, grid_size
+from inspectline_training.dataset import Part
+from inspectline_training.loading import Loader
+from inspectline_training.mcd.bank import Bank
+from inspectline_training.mcd.losses import local_loss, whole_image_loss
+from inspectline_training.mcd.presets import Preset
+from inspectline_training.mcd.synthetic import log_uniform, paint_defects
+from inspectline_training.mcd.windows import Window, as_batch, jittered
+from inspectline_training.optimise import mixed_precision, optimise
+from inspectline_training.progress import track
+from inspectline_training.split import Split
+
+_PAPER_EPOCHS = 200
+_BLENDER_SHARE = 0.2  # of the steps
+_SYNTHETIC_WEIGHT = 0.6  # beside a real defect
+_EXPOSURE = 1.65  # the largest factor by which a training window is brightened or dimmed
+_CHANNEL_JITTER = 0.12
+_RERANK_STEPS = 100
+_CONDITIONING_SAMPLES = 30_000_000
+_FEATURE_CELLS = 2_000_000  # good cells kept to fit the novelty term: 512 MB
+
+
+class Fitter:
+    def __init__(
+        self,
+        network: McdNetwork,
+        preset: Preset,
+        loader: Loader,
+        split: Split,
+        region: Mask | None,
+        seed: int,
+    ) -> None:
+        self._network, self._preset, self._loader, self._split = network, preset, loader, split
+        self._device = network.difference_gain.device
+        self._rng = np.random.default_rng(seed)
+        self._bank = Bank(network, loader, region, self._rng)
+        self._good = self._bank.random_good(split.good)
+        self._bags: list[list[Window]] = []
+        self._defects: list[list[Window]] = []
+        parts = len(split.good) + len(split.defective)
+        self.steps = preset.steps or _PAPER_EPOCHS * math.ceil(parts / preset.batch)
+
+    def fit(self) -> None:
+        network = self._network
+        step = math.ceil(len(self._good) * self._good[0].samples.size / _CONDITIONING_SAMPLES)
+        network.conditioning.fit(as_batch(self._good[::step], self._device))
+        if network.architecture.plain:
+            self._defects = self._bank.defects(self._split.defective)
+            optimise("Training", self._optimiser(), self.steps, self._plain_loss, anneal=False)
+            return
+        # The blender is settled before any real defect is seen. What the teacher sees, and with
+        # it the novelty term, is then the same as in a recipe made from the good parts alone.
+        first = round(_BLENDER_SHARE * self.steps)
+        optimise("Training the blender", self._optimiser(), first, self._local_loss)
+        if network.blender is not None:
+            network.blender.requires_grad_(False)
+        if not self._bank.whole:
+            self._fit_scales()
+            self._good += self._bank.hardest_good(self._measured_parts())
+        self._bags = self._bank.defects(self._split.defective)
+        optimise("Training the student", self._optimiser(), self.steps - first, self._local_loss)
+        self._fit_scales()
+
+    def _optimiser(self) -> torch.optim.Optimizer:
+        preset = self._preset
+        trained = [each for each in self._network.parameters() if each.requires_grad]
+        return torch.optim.AdamW(
+            trained, preset.learning_rate, preset.betas, weight_decay=preset.weight_decay, fused=True
+        )
+
+    def _draw(self, windows: list[Window], count: int) -> list[Window]:
+        return [windows[index] for index in self._rng.integers(len(windows), size=count)]
+
+    def _draw_defects(self, count: int) -> list[Window]:
+        """Each part is as likely as any other, however many windows it has."""
+        chosen = self._rng.integers(len(self._defects), size=count) if count else ()
+        return [self._draw(self._defects[index], 1)[0] for index in chosen]
+
+    def _compare(self, images: Tensor) -> list[tuple[Tensor, Tensor]]:
+        with mixed_precision(self._device):
+            return self._network.train().compare(images.to(memory_format=torch.channels_last))[0]
+
+    def _plain_loss(self, _step: int) -> Tensor:
+        batch = self._preset.batch
+        share = len(self._defects) / (len(self._defects) + len(self._split.good))
+        defects = math.ceil(share * batch)
+        windows = self._draw(self._good, batch - defects) + self._draw_defects(defects)
+        defective = torch.arange(batch, device=self._device) >= batch - defects
+        return whole_image_loss(self._compare(as_batch(windows, self._device)), defective)
+
+    def _local_loss(self, step: int) -> Tensor:
+        if step % _RERANK_STEPS == 0:
+            self._defects = [self._bank.likeliest(bag) for bag in self._bags]
+        batch = self._preset.batch
+        good, synthetic, real = batch * 7 // 16, batch // 4, min(batch * 5 // 16, len(self._defects))
+        windows = self._draw(self._good, good + synthetic) + self._draw_defects(real)
+        images, masks = jittered(windows, self._rng, self._device)
+        painted = slice(good, good + synthetic)
+        spread = self._network.conditioning.spread
+        images[painted], masks[painted] = paint_defects(images[painted], images[:good], spread)
+        gains = (_CHANNEL_JITTER * torch.randn_like(images[:, :, :1, :1])).exp()
+        images *= gains * log_uniform(images, 1 / _EXPOSURE, _EXPOSURE)
+        grid = grid_size(images.shape[2], images.shape[3])
+        cells = self._network.difference(self._compare(images), grid)
+        weights = torch.ones(synthetic + real, device=self._device)
+        weights[:synthetic] = _SYNTHETIC_WEIGHT
+        return local_loss(cells[:good], cells[good:], masks[good:], weights)
+
+    def _measured_parts(self) -> list[Part]:
+        cells = math.prod(grid_size(self._loader.spec.height, self._loader.spec.width))
+        return self._split.good[: max(_FEATURE_CELLS // cells, 8)]
+
+    @torch.no_grad()
+    def _fit_scales(self) -> None:
+        """Fit the novelty term, and scale both terms so that nine good parts in ten stay under 1."""
+        network, differences, features = self._network.eval(), [], []
+        if network.novelty is None:
+            return
+        for part in track(self._measured_parts(), "Measuring good parts"):
+            capture = as_batch([Window(self._loader.samples(part))], self._device)
+            difference, feature = network.evidence(capture)
+            differences.append(difference)
+            features.append(feature.half())
+        network.novelty.fit(features)
+        novelties = [network.novelty(each.float()) for each in features]
+        for gain, maps in ((network.difference_gain.fill_(1), differences), (network.novelty.gain, novelties)):
+            scores = torch.cat([network.pool(cells)[0] for cells in maps])
+            gain /= scores.quantile(0.9).clamp(min=1e-3)

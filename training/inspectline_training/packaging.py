@@ -1,0 +1,95 @@
+"""The last steps of all training: export, verify, calibrate, write."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from torch import nn
+
+from inspectline_models.captures.stored import Layout
+from inspectline_models.manifest import Golden, HeatmapSpec, Manifest
+from inspectline_models.recipe import MODEL, Recipe, checksums, npy_bytes, write_recipe
+from inspectline_models.references import reference_files
+from inspectline_models.runtime import Graph, References
+from inspectline_training.calibration import Policy, calibrate
+from inspectline_training.evaluation import DIGESTS
+from inspectline_training.export import export, graph_inputs, verify
+from inspectline_training.loading import Loader
+from inspectline_training.progress import track
+from inspectline_training.split import Split
+
+_GOLDEN_BYTES = 16 << 20  # fewer golden inputs are kept of captures too large for three to fit
+
+
+@dataclass(frozen=True)
+class Job:
+    """What `train` is asked, whatever the method."""
+
+    data: Path
+    out: Path
+    seed: int = 0
+    policy: Policy = field(default_factory=Policy)
+    layout: Layout | None = None
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class Fitted:
+    network: nn.Module
+    stride: int
+    loader: Loader
+    split: Split
+    digests: list[int]
+    settings: dict[str, str | int | float]
+    references: References | None = None
+    sensor_regions: tuple[tuple[int, int], ...] | None = None
+
+
+def package(job: Job, fitted: Fitted) -> Recipe:
+    network, split, spec = fitted.network.cpu().eval(), fitted.split, fitted.loader.spec
+    example = fitted.loader.samples(split.held_out[0])
+    for _ in track([network], "Exporting"):
+        model = export(network, graph_inputs(example, fitted.references), spec.bands is not None)
+    graph = Graph(model, "cpu")
+
+    holds_defects = any(part.defective for part in split.held_out)
+    scores, backgrounds = {}, []
+    for part in track(split.held_out + ([] if holds_defects else split.defective), "Calibrating"):
+        output = graph.run(fitted.loader.samples(part), fitted.references)
+        scores[part] = output.score
+        if not part.defective:
+            backgrounds.append(np.median(output.cells))
+    threshold, calibration = calibrate(
+        job.policy,
+        good=[scores[part] for part in split.held_out if not part.defective],
+        defects=[scores[part] for part in split.held_out if part.defective],
+        fitted=[scores[part] for part in split.defective if part in scores],
+    )
+
+    files = {MODEL: model, DIGESTS: npy_bytes(np.array(fitted.digests, np.uint64))}
+    files |= reference_files(fitted.references)
+    nearest = min(scores, key=lambda part: abs(scores[part] - threshold))
+    telling = [nearest, max(scores, key=scores.__getitem__), min(scores, key=scores.__getitem__)]
+    golden: list[Golden] = []
+    for part in dict.fromkeys(telling):
+        samples = fitted.loader.samples(part)
+        inputs = graph_inputs(samples, fitted.references)
+        verify(network, inputs, graph.run(samples, fitted.references))
+        if not golden or (len(golden) + 1) * samples.nbytes <= _GOLDEN_BYTES:
+            golden.append(Golden(file=f"golden/{len(golden)}.npy", score=scores[part]))
+            files[golden[-1].file] = npy_bytes(samples)
+
+    counts = {"good_parts": len(split.good), "defective_parts": len(split.defective)}
+    manifest = Manifest(
+        method="mcd" if spec.bands is None else "spectral",
+        input=spec,
+        threshold=threshold,
+        review_band=job.policy.review_band,
+        calibration=calibration,
+        heatmap=HeatmapSpec(stride=fitted.stride, calm=float(np.median(backgrounds))),
+        sensor_regions=fitted.sensor_regions,
+        training={"seed": job.seed, **counts, **fitted.settings},
+        golden=tuple(golden),
+        files=checksums(files),
+    )
+    return write_recipe(job.out, manifest, files, job.overwrite)

@@ -1,0 +1,1 @@
+"""Simulated data sets, for demos, tests and benchmarks."""
