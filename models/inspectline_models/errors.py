@@ -1,12 +1,28 @@
 """Every failure that a user can meet, with its name, HTTP status and PLC error number."""
 
 
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error as a result keeps it, without the traceback that would hold on to the capture."""
+
+    name: str
+    number: int
+    status: int
+    detail: str
+
+
 class InspectlineError(Exception):
     """A failure whose message is written for the user."""
 
     name = "internal_error"
     status = 500
     number = 99
+
+    def failure(self) -> "Failure":
+        return Failure(self.name, self.number, self.status, str(self))
 
 
 class UsageError(InspectlineError):
@@ -19,6 +35,14 @@ class NotFoundError(InspectlineError):
 
 class UnknownRecipeError(InspectlineError):
     name, status, number = "unknown_recipe", 404, 3
+
+
+class UnauthorisedError(InspectlineError):
+    name, status, number = "unauthorised", 401, 4
+
+
+class ForbiddenError(InspectlineError):
+    name, status, number = "forbidden", 403, 5
 
 
 class CaptureError(InspectlineError):
@@ -59,6 +83,22 @@ class BadReferenceError(CaptureError):
     name, number = "bad_reference", 17
 
 
+class UnhealthyCaptureError(CaptureError):
+    name, number = "unhealthy_capture", 18
+
+
+class FrozenCameraError(CaptureError):
+    name, number = "frozen_camera", 19
+
+
+class IncompleteUploadError(CaptureError):
+    name, status, number = "incomplete_upload", 408, 20
+
+
+class MixedAttemptsError(CaptureError):
+    name, status, number = "mixed_attempts", 409, 21
+
+
 class RecipeError(InspectlineError):
     name, status, number = "broken_recipe", 503, 30
 
@@ -73,3 +113,7 @@ class StoreError(InspectlineError):
 
 class OverloadedError(InspectlineError):
     name, status, number = "overloaded", 503, 33
+
+
+class DeadlineError(InspectlineError):
+    name, status, number = "deadline_missed", 503, 34

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from inspectline_models.arrays import Samples
 from inspectline_models.captures.check import check
-from inspectline_models.captures.decode import File, Hints, decode
+from inspectline_models.captures.decode import Capture, File, Hints, decode
 from inspectline_models.captures.paths import read_files
 from inspectline_models.errors import InferenceError, RecipeError
+from inspectline_models.health import HealthCheck
 from inspectline_models.heatmap import AnomalyMap
 from inspectline_models.recipe import MODEL, Recipe
 from inspectline_models.references import recipe_references
@@ -34,6 +35,7 @@ class Judge:
     def __init__(self, recipe: Recipe, device: Device = "cpu") -> None:
         self.recipe = recipe
         self.references = recipe_references(recipe)
+        self._health = HealthCheck(recipe.manifest.health, recipe.manifest.input)
         if device != "cpu":
             obstacle = cuda_obstacle() or self._start_on_cuda()
             if obstacle is None:
@@ -62,12 +64,17 @@ class Judge:
                     f"{self.graph.device}, but {golden.score:.5g} when it was trained"
                 )
 
-    def read(self, files: Sequence[File], hints: Hints) -> Samples:
-        spec = self.recipe.manifest.input
-        return check(decode(files, spec, hints), spec)
+    def decode(self, files: Sequence[File], hints: Hints) -> Capture:
+        return decode(files, self.recipe.manifest.input, hints)
+
+    def check(self, capture: Capture) -> Samples:
+        """The samples to score, if the capture has the recipe's form and looks sound."""
+        samples = check(capture, self.recipe.manifest.input)
+        self._health.check(samples)
+        return samples
 
     def judge(self, samples: Samples, references: References | None = None) -> Judgement:
-        """Score what `read` returned. `references` stand in for the recipe's own."""
+        """Score what `check` returned. `references` stand in for the recipe's own."""
         manifest = self.recipe.manifest
         output = self.graph.run(samples, references or self.references)
         size = (samples.shape[1], samples.shape[2])
@@ -78,4 +85,4 @@ class Judge:
         )
 
     def judge_path(self, path: Path, hints: Hints) -> Judgement:
-        return self.judge(self.read(read_files(path), hints))
+        return self.judge(self.check(self.decode(read_files(path), hints)))

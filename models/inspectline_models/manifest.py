@@ -93,6 +93,21 @@ class HeatmapSpec(Frozen):
     calm: float  # map values up to this get the coldest colour
 
 
+class Health(Frozen):
+    """What sound captures look like. Each tuple has one entry for each channel of the graph."""
+
+    level: tuple[tuple[float, float], ...]  # lowest and highest mean
+    least_spread: tuple[float, ...]
+    full_scale: float | None  # where the sensor clips; None for floats
+    most_clipped: tuple[float, ...]  # share of pixels at full scale
+    deep: bool  # every capture used more than 8 bits
+    distinct: bool  # no capture had two equal channels
+    # The centre and spread of each channel's traits, and how much better it may fit another's.
+    traits: tuple[tuple[float, ...], ...]
+    trait_spreads: tuple[tuple[float, ...], ...]
+    swap_limit: float | None
+
+
 class Golden(Frozen):
     file: FileName
     score: float
@@ -106,6 +121,7 @@ class Manifest(Frozen):
     review_band: Annotated[float, Field(ge=0, lt=1)] = 0.0
     calibration: Calibration
     heatmap: HeatmapSpec
+    health: Health
     sensor_regions: tuple[tuple[int, int], ...] | None = None  # (first row, number of rows)
     training: dict[str, str | int | float]  # how it was made; for people, never read back
     golden: Annotated[tuple[Golden, ...], Field(min_length=1)]

@@ -30,6 +30,7 @@ class Recipe:
     manifest: Manifest
     files: Mapping[str, bytes]
     version: str
+    document: bytes  # recipe.json as it was read
 
     def array(self, file: str) -> Samples:
         array: Samples = np.load(io.BytesIO(self.files[file]), allow_pickle=False)
@@ -51,16 +52,18 @@ def _version(document: object) -> str:
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def load_recipe(folder: Path) -> Recipe:
+def load_recipe(folder: Path, name: str | None = None) -> Recipe:
+    """`name` is the folder's, unless given."""
     try:
-        document = json.loads((folder / MANIFEST).read_bytes())
+        text = (folder / MANIFEST).read_bytes()
+        document = json.loads(text)
         if isinstance(document, dict) and document.get("format", 1) != 1:
             raise RecipeError(
                 f"{folder} has recipe format {document['format']}; this inspectline reads format 1"
             )
         manifest = Manifest.model_validate(document)
         needed = {MODEL, *(golden.file for golden in manifest.golden), *manifest.files}
-        files = {name: (folder / name).read_bytes() for name in sorted(needed)}
+        files = {file: (folder / file).read_bytes() for file in sorted(needed)}
     except OSError as error:
         raise RecipeError(f"{folder} is not a whole recipe: {error.filename}: {error.strerror}") from error
     except ValidationError as error:
@@ -69,10 +72,10 @@ def load_recipe(folder: Path) -> Recipe:
         raise RecipeError(f"{folder / MANIFEST}: {key}: {problem['msg']}") from error
     except ValueError as error:
         raise RecipeError(f"{folder / MANIFEST} is not JSON: {error}") from error
-    for name, checksum in checksums(files).items():
-        if manifest.files.get(name) != checksum:
-            raise RecipeError(f"{folder / name} is damaged or half copied: its checksum differs")
-    return Recipe(Path(os.path.abspath(folder)).name, manifest, files, _version(document))  # noqa: PTH100
+    for file, checksum in checksums(files).items():
+        if manifest.files.get(file) != checksum:
+            raise RecipeError(f"{folder / file} is damaged or half copied: its checksum differs")
+    return Recipe(name or folder.name or folder.resolve().name, manifest, files, _version(document), text)
 
 
 def check_destination(folder: Path, replace: bool) -> None:
@@ -88,15 +91,16 @@ def check_destination(folder: Path, replace: bool) -> None:
 
 
 def write_recipe(
-    folder: Path, manifest: Manifest, files: Mapping[str, bytes], replace: bool = False
+    folder: Path, manifest: Manifest | bytes, files: Mapping[str, bytes], replace: bool = False
 ) -> Recipe:
     """Write beside `folder`, then rename. A replaced recipe moves to `.versions/NAME/VERSION`."""
     folder = folder.resolve()
     check_destination(folder, replace)
     staging = folder.with_name(f".{folder.name}.{uuid.uuid4().hex}")
-    document = manifest.model_dump_json(indent=2).encode() + b"\n"
+    if isinstance(manifest, Manifest):
+        manifest = manifest.model_dump_json(indent=2).encode() + b"\n"
     try:
-        for name, data in {**files, MANIFEST: document}.items():
+        for name, data in {**files, MANIFEST: manifest}.items():
             write_synced(staging / name, data)
         if (folder / MANIFEST).exists():
             _archive(folder)

@@ -9,13 +9,13 @@ from inspectline_models.arrays import Floats, Samples
 from inspectline_models.captures.check import select_bands
 from inspectline_models.captures.decode import File, Hints, decode
 from inspectline_models.errors import BadReferenceError, RecipeError
+from inspectline_models.health import FULL_SCALES
 from inspectline_models.manifest import InputSpec, describe_shape
 from inspectline_models.recipe import Recipe, npy_bytes
 from inspectline_models.runtime import References
 
 Kind = Literal["dark", "white"]
 _DARK, _WHITE = "references/dark.npy", "references/white.npy"
-_FULL_SCALES = [2**bits - 1 for bits in (8, 10, 12, 14, 15, 16)] + [0xFFF0, 0xFFC0]
 
 
 def read_reference(kind: Kind, files: Sequence[File], spec: InputSpec, hints: Hints) -> Floats:
@@ -44,7 +44,7 @@ def read_reference(kind: Kind, files: Sequence[File], spec: InputSpec, hints: Hi
 def _clipped_share(samples: Samples) -> Floats:
     """For each band, the share of samples at a sensor's full scale."""
     top = samples.max()
-    share: Floats = (samples == top).mean(axis=(1, 2)) * (top in _FULL_SCALES)
+    share: Floats = (samples == top).mean(axis=(1, 2)) * (top in FULL_SCALES)
     return share
 
 

@@ -36,6 +36,7 @@ class Graph:
 
     def __init__(self, model: bytes, device: Literal["cuda", "cpu"]) -> None:
         self.device = device
+        self.name = f"fp32/{device}"
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # failures arrive as exceptions
         options.intra_op_num_threads = usable_cores() if device == "cpu" else 1

@@ -9,6 +9,7 @@ from scipy import stats
 from inspectline_models.arrays import Floats, Mask
 from inspectline_models.captures.decode import Hints
 from inspectline_models.captures.paths import read_files
+from inspectline_models.errors import UnhealthyCaptureError
 from inspectline_models.judge import Judge
 from inspectline_models.manifest import Rate
 from inspectline_models.verdict import Verdict
@@ -25,7 +26,7 @@ DIGESTS = "training/digests.npy"
 class Outcome:
     part: Part
     verdict: Verdict
-    score: float
+    score: float | None
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def auroc(scores: Floats, defective: Mask) -> float | None:
 
 
 def _auroc_of(outcomes: list[Outcome]) -> float | None:
-    scores = np.array([outcome.score for outcome in outcomes])
+    # A part without a score never passes, so it ranks with the worst.
+    scores = np.array([np.inf if each.score is None else each.score for each in outcomes])
     return auroc(scores, np.array([outcome.part.defective for outcome in outcomes], bool))
 
 
@@ -87,10 +89,16 @@ def evaluate(judge: Judge, root: Path, hints: Hints) -> Evaluation:
     familiar = 0
     for part in track(parts, "Scoring"):
         with naming(part.path):
-            samples = judge.read(read_files(part.path), hints)
+            capture = judge.decode(read_files(part.path), hints)
+            try:
+                samples = judge.check(capture)
+            except UnhealthyCaptureError as error:
+                outcomes.append(Outcome(part, Verdict.UNDECIDED, None))
+                notes.append(f"{part.path} is undecided and has no score: {error}.")
+                continue
         judgement = judge.judge(samples)
         outcomes.append(Outcome(part, judgement.verdict, judgement.score))
-        key = digest(samples)
+        key = digest(capture.samples)
         familiar += key in trained_on
         if seen.setdefault(key, part.path) != part.path:
             notes.append(f"{part.path} is identical to {seen[key]}.")

@@ -1,6 +1,5 @@
 """Reading a data set's captures one at a time, and vetting them before training starts."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+import xxhash
 
 from inspectline_models.arrays import Mask, Samples
 from inspectline_models.captures.check import check
@@ -35,7 +35,7 @@ def naming(path: Path) -> Iterator[None]:
 
 def digest(samples: Samples) -> int:
     """Equal for equal pixels, whatever file format held them."""
-    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(samples).data).digest()[:8])
+    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(samples, samples.dtype.name).data)
 
 
 def read_mask(path: Path, size: tuple[int, ...]) -> Mask:

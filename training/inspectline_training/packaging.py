@@ -14,6 +14,7 @@ from inspectline_models.runtime import Graph, References
 from inspectline_training.calibration import Policy, calibrate
 from inspectline_training.evaluation import DIGESTS
 from inspectline_training.export import export, graph_inputs, verify
+from inspectline_training.health import learn_health
 from inspectline_training.loading import Loader
 from inspectline_training.progress import track
 from inspectline_training.split import Split
@@ -79,6 +80,7 @@ def package(job: Job, fitted: Fitted) -> Recipe:
             golden.append(Golden(file=f"golden/{len(golden)}.npy", score=scores[part]))
             files[golden[-1].file] = npy_bytes(samples)
 
+    everything = split.good + split.defective + split.held_out
     counts = {"good_parts": len(split.good), "defective_parts": len(split.defective)}
     manifest = Manifest(
         method="mcd" if spec.bands is None else "spectral",
@@ -87,6 +89,7 @@ def package(job: Job, fitted: Fitted) -> Recipe:
         review_band=job.policy.review_band,
         calibration=calibration,
         heatmap=HeatmapSpec(stride=fitted.stride, calm=float(np.median(backgrounds))),
+        health=learn_health(map(fitted.loader.samples, track(everything, "Learning health")), spec),
         sensor_regions=fitted.sensor_regions,
         training={"seed": job.seed, **counts, **fitted.settings},
         golden=tuple(golden),

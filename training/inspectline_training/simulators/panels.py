@@ -77,7 +77,7 @@ def _add_mark(
     window = (slice(low[0], high[0]), slice(low[1], high[1]))
     y, x = np.mgrid[window] - centre[:, None, None]
     outline, looks = _SHAPES[kind](rng, y, x)
-    amplitude = contrast * np.exp(rng.uniform(np.log(28), np.log(75)))
+    amplitude = contrast * np.exp(rng.uniform(np.log(50), np.log(130)))
     for light, angle in enumerate(_LIGHT_ANGLES):
         shift = _PARALLAX * (depth - 1) * np.array([np.sin(angle), np.cos(angle)])
         seen = ndimage.shift(looks[light], shift, order=3)

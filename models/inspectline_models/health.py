@@ -1,0 +1,109 @@
+"""Telling a sound capture from one taken with a failed light, camera or cable."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from inspectline_models.arrays import Floats, Samples
+from inspectline_models.errors import UnhealthyCaptureError
+from inspectline_models.manifest import Health, InputSpec
+
+# Where sensors of 8 to 16 bits clip, with their bits at the low or the high end of a word.
+FULL_SCALES = (255, 1023, 4095, 16383, 32767, 0xFFC0, 0xFFF0, 0xFFFF)
+_PROBES = 1600  # pixels looked at in each channel
+
+
+@dataclass(frozen=True)
+class Vitals:
+    probes: Floats  # (C, n): a sparse grid of pixels
+    level: Floats
+    spread: Floats
+    traits: Floats  # (C, 5): what sets a channel apart from the others, whatever the exposure
+
+
+def measure(samples: Samples) -> Vitals:
+    channels, height, width = samples.shape
+    # An odd step does not lock on to a colour filter's or a display's even period.
+    step = math.isqrt(height * width // _PROBES) | 1
+    row_step, column_step = (min(step, side // 8 | 1) for side in (height, width))
+    grid = samples[:, ::row_step, : max(width - 1, 1) : column_step].astype(np.float32)
+    beside = samples[:, ::row_step, min(width - 1, 1) :: column_step]
+    probes = grid.reshape(channels, -1)
+    columns, rows = grid.mean(1), grid.mean(2)
+    level, spread = rows.mean(1), probes.std(1)
+    size = np.abs(level) + spread + 1e-30
+    grain = np.abs(grid - beside).mean((1, 2))
+    tilts = [each @ np.linspace(-1, 1, each.shape[1]) / each.shape[1] for each in (rows, columns)]
+    relative = np.log(np.stack([size, spread, grain], 1) + 1e-4 * size[:, None])
+    traits = np.concatenate([relative, np.stack(tilts, 1) / size[:, None]], 1)
+    return Vitals(probes, level, spread, traits - traits.mean(0))
+
+
+def equal_channels(samples: Samples, vitals: Vitals) -> tuple[int, int] | None:
+    first: dict[bytes, int] = {}
+    for channel, probes in enumerate(vitals.probes):
+        twin = first.setdefault(probes.tobytes(), channel)
+        if twin != channel and np.array_equal(samples[twin], samples[channel]):
+            return twin, channel
+    return None
+
+
+def misfit(traits: Floats, centres: Floats, spreads: Floats) -> tuple[float, int, int]:
+    """The evidence that channels changed places, and a channel with the place that it fits.
+
+    A defect can make one channel resemble another; a swap moves two. So the second-largest gain
+    in log-likelihood counts, under heavy tails that no single trait can dominate.
+    """
+    squares = ((traits[:, None] - centres) / spreads) ** 2
+    costs = (8 * np.log1p(squares / 15) + np.log(spreads)).sum(2)  # [channel, place]
+    gains = costs.diagonal() - costs.min(1)
+    second, worst = np.argsort(gains)[-2:]
+    return float(gains[second]), int(worst), int(costs[worst].argmin())
+
+
+class HealthCheck:
+    def __init__(self, health: Health, spec: InputSpec) -> None:
+        self._health = health
+        self._names = [f"band {band}" for band in spec.bands or ()] or [
+            f"channel {channel}" for channel in range(spec.channels)
+        ]
+        self._low, self._high = np.array(health.level).T
+        self._least_spread = np.array(health.least_spread)
+        self._most_clipped = np.array(health.most_clipped)
+        self._traits, self._spreads = np.array(health.traits), np.array(health.trait_spreads)
+
+    def check(self, samples: Samples) -> None:
+        if fault := self._fault(samples):
+            raise UnhealthyCaptureError(fault)
+
+    def _fault(self, samples: Samples) -> str | None:
+        health, names, vitals = self._health, self._names, measure(samples)
+        if health.deep and 0 < vitals.probes.max() <= 255 and samples.max() <= 255:
+            return "no sample of any channel exceeds 255: 8-bit values for a deeper recipe, or no light"
+        if health.full_scale is not None:
+            clipped = (vitals.probes >= health.full_scale).mean(1)
+            for at in np.flatnonzero(clipped > self._most_clipped):
+                return f"{names[at]} is saturated: {clipped[at]:.0%} of it is at full scale"
+        for cause, faulty in (
+            ("dark, as if its light were dead", vitals.level < self._low),
+            ("too bright", vitals.level > self._high),
+        ):
+            for at in np.flatnonzero(faulty):
+                subject = "the whole frame is" if faulty.all() and len(names) > 1 else "it is"
+                return (
+                    f"{names[at]}: {subject} {cause}; its mean is {vitals.level[at]:.4g}, "
+                    f"expected {self._low[at]:.4g} to {self._high[at]:.4g}"
+                )
+        for at in np.flatnonzero(vitals.spread < self._least_spread):
+            return (
+                f"{names[at]} is featureless: its standard deviation is {vitals.spread[at]:.3g}, "
+                f"expected at least {self._least_spread[at]:.3g}"
+            )
+        if health.distinct and (twins := equal_channels(samples, vitals)):
+            return f"{names[twins[1]]} repeats {names[twins[0]]}"
+        if health.swap_limit is not None:
+            evidence, channel, place = misfit(vitals.traits, self._traits, self._spreads)
+            if evidence > health.swap_limit:
+                return f"channels are swapped: {names[channel]} looks like {names[place]}"
+        return None

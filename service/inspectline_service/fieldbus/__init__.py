@@ -1,0 +1,1 @@
+"""Modbus TCP and OPC UA adapters: read-only views of each station."""

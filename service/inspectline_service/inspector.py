@@ -1,0 +1,159 @@
+"""The inspector that every adapter talks to: admission, deadlines and look-ups. No HTTP in it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from inspectline_models.captures.decode import File, Hints
+from inspectline_models.errors import (
+    DeadlineError,
+    InspectlineError,
+    MixedAttemptsError,
+    OverloadedError,
+    StoreError,
+)
+from inspectline_models.runtime import usable_cores
+from inspectline_service.catalog import Catalog
+from inspectline_service.metrics import Metrics
+from inspectline_service.pipeline import Done, Pipeline, Work
+from inspectline_service.results import Order, Result, refusal
+from inspectline_service.settings import Settings
+from inspectline_service.stations import Attempt, Stations
+from inspectline_service.store.results import ResultStore
+
+_STALL_SECONDS = 10.0  # and one more for each megabyte in the queue
+_FAILURE_RECORD_SECONDS = 0.25
+log = logging.getLogger(__name__)
+
+
+class Inspector:
+    """An attempt starts with `begin`, and ends with one call of `inspect` or `fail`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.metrics = settings, Metrics()
+        self.store = ResultStore(settings.data)
+        self.catalog = Catalog(settings, self.store.database, self.metrics)
+        self.stations = Stations([name.strip() for name in settings.stations.split(",")])
+        self._pipeline = Pipeline(self.catalog, self.store, self.metrics, settings.keep_passes)
+        # At least two, so that one capture is scored while another waits for the disk.
+        self._workers = ThreadPoolExecutor(min(max(usable_cores(), 2), 4), "inspect")
+        self._recorder = ThreadPoolExecutor(1, "record")
+        self._queued = self._queued_bytes = self._failing = 0
+        self._progress = time.monotonic()
+        self.metrics.ready.set_function(lambda: self.obstacle() is None)
+        self.metrics.queue.set_function(lambda: self._queued)
+
+    def obstacle(self) -> str | None:
+        """Why it is not ready, if it is not."""
+        patience = _STALL_SECONDS + self._queued_bytes / 2**20
+        if self._queued and time.monotonic() - self._progress > patience:
+            return "inference has stalled"
+        return self.store.database.fault or self.catalog.fault()
+
+    def begin(self, order: Order) -> Attempt:
+        return self.stations.begin(order)
+
+    async def inspect(self, attempt: Attempt, files: Sequence[File], hints: Hints) -> Done:
+        order, work = attempt.order, Work(attempt.order, files, hints)
+        left = None if order.deadline_ms is None else (order.deadline_ms - order.elapsed_ms()) / 1000
+        try:
+            async with asyncio.timeout(left):
+                done = await self._run(attempt, work)
+            if order.deadline_ms is not None and order.elapsed_ms() > order.deadline_ms:
+                raise TimeoutError
+        except TimeoutError:
+            work.abandoned = True
+            late = DeadlineError(f"no verdict within the deadline of {order.deadline_ms:g} ms")
+            return await self.fail(attempt, late, files)
+        except InspectlineError as error:
+            return await self.fail(attempt, error, files)
+        except Exception:
+            log.exception("inspection failed")
+            return await self.fail(attempt, InspectlineError("see the server's log"), files)
+        return self._finish(attempt, done)
+
+    async def _run(self, attempt: Attempt, work: Work) -> Done:
+        async with self.stations.turn(attempt):
+            if attempt.superseded:
+                raise MixedAttemptsError("a later attempt at this part has already been answered")
+            size = sum(len(file.data) for file in work.files)
+            full = self._queued_bytes + size > 4 * self.settings.max_body
+            if full or self._queued >= self.settings.max_queue:
+                raise OverloadedError(f"{self._queued} captures are already waiting")
+            if not self._queued:
+                self._progress = time.monotonic()
+            self._account(1, size)
+            job = asyncio.get_running_loop().run_in_executor(self._workers, self._pipeline.run, work)
+            # Shielded: work whose deadline passed holds its place until a worker lets go of it.
+            job.add_done_callback(lambda job: self._release(job, size))
+            return await asyncio.shield(job)
+
+    def _account(self, captures: int, size: int) -> None:
+        self._queued += captures
+        self._queued_bytes += size
+
+    def _release(self, job: asyncio.Future[Done], size: int) -> None:
+        self._account(-1, -size)
+        self._progress = time.monotonic()
+        if not job.cancelled():
+            job.exception()  # nobody awaits abandoned work; this keeps asyncio from logging it
+
+    async def fail(
+        self, attempt: Attempt, error: InspectlineError, files: Sequence[File] = ()
+    ) -> Done:
+        """End an attempt as undecided, stored unless the server is overloaded or cannot store."""
+        done = Done(refusal(attempt.order, error.failure()))
+        # The store's latest result for a part must stay that of its latest attempt.
+        unstorable = isinstance(error, OverloadedError | StoreError) or attempt.superseded
+        if not unstorable and self._failing < self.settings.max_queue:
+            record = self._pipeline.record_failure
+            job = self._recorder.submit(record, attempt.order, error.failure(), files)
+            patience = _FAILURE_RECORD_SECONDS if isinstance(error, DeadlineError) else None
+            self._failing += 1
+            with suppress(StoreError, TimeoutError):
+                done = await asyncio.wait_for(asyncio.wrap_future(job), patience)
+            self._failing -= 1
+        return self._finish(attempt, done)
+
+    def _finish(self, attempt: Attempt, done: Done) -> Done:
+        result = done.result
+        self.stations.finish(attempt, result, done.retry, self.store.last_id)
+        if done.retry:
+            self.metrics.retries.inc()
+        if result.failure:
+            self.report(result)
+        return done
+
+    def report(self, result: Result) -> None:
+        """Count and log a failure, stored or not."""
+        if failure := result.failure:
+            self.metrics.errors.labels(failure.name).inc()
+            fields = {"error": failure.name, "id": result.id, "recipe": result.recipe}
+            fields |= {"station": result.station, "part": result.part}
+            log.warning(failure.detail, extra={"fields": fields})
+
+    async def look_up(self, station: str, part: str, after: int, wait_ms: float) -> Result | None:
+        """The outcome of the part's latest attempt; None while that is pending, or not newer."""
+        key, until = (station, part), time.monotonic() + wait_ms / 1000
+        with self.stations.watching(key) as changed:
+            while True:
+                changed.clear()
+                if not self.stations.pending(key):
+                    result = self.stations.override(key)
+                    result = result or await asyncio.to_thread(self.store.latest, station, part)
+                    if changed.is_set():  # an attempt began while the store was read
+                        continue
+                    if result and (result.id is None or result.id > after):
+                        return result
+                try:
+                    await asyncio.wait_for(changed.wait(), until - time.monotonic())
+                except TimeoutError:
+                    return None
+
+    def close(self) -> None:
+        self._workers.shutdown()
+        self._recorder.shutdown()
+        self.store.database.close()

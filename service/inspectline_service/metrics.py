@@ -1,0 +1,56 @@
+"""Prometheus metrics."""
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
+
+from inspectline_service.results import Result
+
+_MILLISECONDS = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15, 20, 30, 40, 50)
+_BUCKETS = [ms / 1000 for ms in (*_MILLISECONDS, 100, 250, 500, 1000, 2500, 10000)]
+_MOST_STATIONS = 64
+
+
+class Metrics:
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        registry = self.registry = CollectorRegistry()
+        ProcessCollector(namespace="inspectline", registry=registry)
+        self._stations: set[str] = set()
+
+        def histogram(name: str, text: str, *labels: str) -> Histogram:
+            return Histogram(name, text, labels, "inspectline", registry=registry, buckets=_BUCKETS)
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(name, text, labels, "inspectline", registry=registry)
+
+        def gauge(name: str, text: str, *labels: str) -> Gauge:
+            return Gauge(name, text, labels, "inspectline", registry=registry)
+
+        self.request = histogram("request_seconds", "From arrival to answer", "recipe")
+        self.stage = histogram("stage_seconds", "Time in each stage", "recipe", "stage")
+        self._verdicts = counter("verdicts", "Stored results", "recipe", "station", "verdict")
+        self.errors = counter("errors", "Failures and refusals", "error")
+        self.retries = counter("retries", "Requests answered with an earlier result")
+        self.dropped = counter("retention_dropped", "What retention deleted", "kind")
+        self.ready = gauge("ready", "1 when able to inspect")
+        self.queue = gauge("queue_length", "Captures waiting or being inspected")
+        self.recipes = gauge("recipe_info", "Served recipes", "recipe", "version", "device")
+        self.problems = gauge("recipe_problem", "Recipes that failed to load or run", "recipe")
+        self.store_bytes = gauge("store_bytes", "Disk in use", "kind")
+        self.disk_free = gauge("disk_free_bytes", "Free space on the data volume")
+        self.quota = gauge("retention_quota_bytes", "The disk quota")
+        self.max_age = gauge("retention_age_seconds", "How long results are kept")
+
+    def count(self, result: Result) -> None:
+        """Clients choose the names in a request, so only so many become labels."""
+        if len(self._stations) < _MOST_STATIONS:
+            self._stations.add(result.station)
+        station = result.station if result.station in self._stations else "other"
+        recipe = result.recipe if result.version else "unknown"
+        self._verdicts.labels(recipe, station, result.verdict).inc()

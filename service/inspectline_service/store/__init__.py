@@ -1,0 +1,1 @@
+"""Durable storage of results, captures and references."""

@@ -1,0 +1,72 @@
+"""What the server does between parts: follow recipes, heal the store, enforce retention."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from inspectline_models.errors import StoreError
+from inspectline_service.inspector import Inspector
+from inspectline_service.store.retention import Retention
+from inspectline_service.uploads import Uploads
+
+_TICK_SECONDS = 0.5
+_IDLE_RETENTION_SECONDS = 60
+_BUSY_RETENTION_SECONDS = 2
+log = logging.getLogger(__name__)
+
+
+class Upkeep:
+    def __init__(self, inspector: Inspector, uploads: Uploads) -> None:
+        self._inspector, self._uploads = inspector, uploads
+        self._retention = Retention(inspector.store, inspector.settings, inspector.metrics)
+        self._retained_at, self._retained_id = -float("inf"), 0
+
+    async def run(self) -> None:
+        """Each chore has its own loop: loading a large recipe must not hold up the others."""
+        catalog, timeout = self._inspector.catalog, self._inspector.settings.upload_timeout
+        await asyncio.gather(
+            _repeat(lambda: asyncio.to_thread(catalog.refresh)),
+            _repeat(lambda: self._uploads.expire(timeout)),
+            _repeat(self._retain),
+            _repeat(self._settle),
+        )
+
+    async def finish(self) -> None:
+        await self._uploads.expire(0)
+        await _attempt(self._settle)
+
+    async def _retain(self) -> None:
+        last_id, now = self._inspector.store.last_id, time.monotonic()
+        pause = _IDLE_RETENTION_SECONDS if last_id == self._retained_id else _BUSY_RETENTION_SECONDS
+        due = now > self._retained_at + pause or self._inspector.store.database.fault
+        if due and await asyncio.to_thread(self._retention.enforce):
+            self._retained_at, self._retained_id = now, last_id
+
+    async def _settle(self) -> None:
+        """Test a failed store, and tell it of the failures that it missed."""
+        store, unretired = self._inspector.store, self._inspector.stations.unretired
+        if store.database.fault:
+            await asyncio.to_thread(store.probe)
+            log.info("the result store works again")
+        parts = [(*key, last_id) for key, last_id in unretired.items()]
+        for start in range(0, len(parts), 50):
+            await asyncio.to_thread(store.retire, parts[start : start + 50])
+        for station, part, last_id in parts:
+            if unretired.get((station, part)) == last_id:
+                del unretired[station, part]
+
+
+async def _attempt(chore: Callable[[], Awaitable[None]]) -> None:
+    try:
+        await chore()
+    except StoreError as error:  # readiness and the refused parts already say so
+        log.debug("upkeep: %s", error)
+    except Exception:
+        log.exception("upkeep failed")
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await _attempt(chore)
+        await asyncio.sleep(_TICK_SECONDS)

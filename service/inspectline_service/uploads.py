@@ -1,0 +1,124 @@
+"""Assembling a capture that arrives one channel at a time. Event loop only."""
+
+import time
+from dataclasses import dataclass, field
+
+from inspectline_models.captures.decode import File, Hints
+from inspectline_models.errors import (
+    IncompleteUploadError,
+    InspectlineError,
+    MixedAttemptsError,
+    OverloadedError,
+    TooLargeError,
+    WrongShapeError,
+)
+from inspectline_service.inspector import Inspector
+from inspectline_service.pipeline import Done
+from inspectline_service.results import Order
+from inspectline_service.stations import Attempt
+
+_MOST_UPLOADS = 256
+_Key = tuple[str, str | None]  # station, part
+
+
+@dataclass
+class _Upload:
+    attempt: Attempt
+    hints: Hints
+    count: int
+    channels: dict[int, bytes] = field(default_factory=dict)
+    touched: float = field(default_factory=time.monotonic)
+    last: int | None = None  # the channel that completed it
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.channels.values()))
+
+    def files(self) -> list[File]:
+        return [File(f"channel {number}", data) for number, data in sorted(self.channels.items())]
+
+
+@dataclass(frozen=True)
+class Progress:
+    received: int
+    channels: int
+
+
+class Uploads:
+    """Channel 0 always starts a new attempt, so channels of two attempts never meet."""
+
+    def __init__(self, inspector: Inspector) -> None:
+        self._inspector = inspector
+        self._open: dict[_Key, _Upload] = {}
+        # The last complete upload of each station, in case its answer was lost.
+        self._complete: dict[str, _Upload] = {}
+
+    async def put(self, order: Order, number: int, data: bytes, hints: Hints) -> Done | Progress:
+        inspector, key = self._inspector, (order.station, order.part)
+        if again := self._resent(order, number, data):
+            return await inspector.inspect(inspector.begin(order), again.files(), again.hints)
+        self._complete.pop(order.station, None)
+        replaced = self._open.pop(key, None) if number == 0 else None
+        try:
+            upload = self._add(order, number, data, hints)
+        except InspectlineError as error:
+            return await self.abort(order, error)
+        finally:
+            if replaced:
+                replaced.attempt.superseded = True
+                await inspector.fail(replaced.attempt, MixedAttemptsError("the upload restarted"))
+        if len(upload.channels) < upload.count:
+            return Progress(len(upload.channels), upload.count)
+        del self._open[key]
+        upload.last, upload.attempt.order = number, order  # deadlines run from the last channel
+        self._complete[order.station] = upload
+        return await inspector.inspect(upload.attempt, upload.files(), upload.hints)
+
+    def _resent(self, order: Order, number: int, data: bytes) -> _Upload | None:
+        upload = self._complete.get(order.station)
+        if upload is None or (upload.last, upload.channels.get(number)) != (number, data):
+            return None
+        earlier = upload.attempt.order
+        same = (earlier.recipe, earlier.part) == (order.recipe, order.part)
+        return upload if same and (order.station, order.part) not in self._open else None
+
+    def _add(self, order: Order, number: int, data: bytes, hints: Hints) -> _Upload:
+        key, limit = (order.station, order.part), self._inspector.settings.max_body
+        count = self._inspector.catalog.get(order.recipe).judge.recipe.manifest.input.own_shapes[-1][0]
+        if number >= count:
+            raise WrongShapeError(f"expected a channel from 0 to {count - 1}, got {number}")
+        held = [*self._open.values(), *self._complete.values()]
+        if len(held) >= _MOST_UPLOADS or sum(each.size for each in held) + len(data) > 2 * limit:
+            self._complete.clear()
+            crowded = len(self._open) >= _MOST_UPLOADS and number == 0
+            if crowded or sum(each.size for each in self._open.values()) + len(data) > 2 * limit:
+                raise OverloadedError(f"{len(self._open)} uploads are already under way")
+        if number == 0:
+            self._open[key] = _Upload(self._inspector.begin(order), hints, count)
+        if (upload := self._open.get(key)) is None:
+            raise MixedAttemptsError(f"expected channel 0 to start the upload, got {number}")
+        same_job = (upload.attempt.order.recipe, upload.hints) == (order.recipe, hints)
+        if not same_job or upload.channels.setdefault(number, data) != data:
+            raise MixedAttemptsError(
+                f"channel {number} does not belong with those before; start again at channel 0"
+            )
+        if upload.size > limit:
+            raise TooLargeError(f"expected at most {limit:,} bytes in all channels together")
+        upload.touched = time.monotonic()
+        return upload
+
+    async def abort(self, order: Order, error: InspectlineError) -> Done:
+        """A failed channel fails its whole attempt."""
+        upload = self._open.pop((order.station, order.part), None)
+        if upload is None:
+            return await self._inspector.fail(self._inspector.begin(order), error)
+        upload.attempt.order = order
+        return await self._inspector.fail(upload.attempt, error, upload.files())
+
+    async def expire(self, timeout: float) -> None:
+        cutoff = time.monotonic() - timeout
+        self._complete = {key: each for key, each in self._complete.items() if each.touched > cutoff}
+        for key in list(self._open):
+            if (upload := self._open.get(key)) and upload.touched <= cutoff:
+                got = f"{len(upload.channels)} of {upload.count} channels"
+                await self.abort(upload.attempt.order, IncompleteUploadError(f"only {got} arrived"))
