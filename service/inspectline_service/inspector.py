@@ -34,6 +34,7 @@ class Inspector:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.metrics = settings, Metrics()
+        settings.data.mkdir(parents=True, exist_ok=True)
         self.store = ResultStore(settings.data)
         self.catalog = Catalog(settings, self.store.database, self.metrics)
         self.stations = Stations([name.strip() for name in settings.stations.split(",")])
@@ -123,17 +124,12 @@ class Inspector:
         self.stations.finish(attempt, result, done.retry, self.store.last_id)
         if done.retry:
             self.metrics.retries.inc()
-        if result.failure:
-            self.report(result)
-        return done
-
-    def report(self, result: Result) -> None:
-        """Count and log a failure, stored or not."""
         if failure := result.failure:
             self.metrics.errors.labels(failure.name).inc()
             fields = {"error": failure.name, "id": result.id, "recipe": result.recipe}
             fields |= {"station": result.station, "part": result.part}
             log.warning(failure.detail, extra={"fields": fields})
+        return done
 
     async def look_up(self, station: str, part: str, after: int, wait_ms: float) -> Result | None:
         """The outcome of the part's latest attempt; None while that is pending, or not newer."""

@@ -28,9 +28,11 @@ class Blender(nn.Module):
         if anchored:
             last.weight.data *= _CORRECTION
 
-    def forward(self, images: Tensor, principal: Tensor) -> Tensor:
-        blend: Tensor = self.layers(images)
+    def forward(self, images: Tensor, principal: Tensor) -> tuple[Tensor, Tensor]:
+        """The blend, and the part of it that was learned."""
+        learned: Tensor = self.layers(images)
         if not self.anchored:
-            return blend
+            return learned, learned
+        learned = _CORRECTION * learned
         grey = functional.conv2d(images, principal.expand(3, -1)[:, :, None, None])
-        return grey + _CORRECTION * blend
+        return grey + learned, learned

@@ -8,7 +8,7 @@ from inspectline_models.networks.layers import local_mean
 
 _SHADING_CELL = 8
 _SHADING_CELLS = 5
-_SHRINKAGE = 0.1  # of the largest variance: whitening must not blow noise up without bound
+_SHRINKAGE = 0.25  # of the largest variance: whitening must not blow noise up without bound
 _TEACHER_CONTRAST = 0.25  # leaves the teacher headroom for defects of many standard deviations
 
 

@@ -31,6 +31,14 @@ class Architecture:
     plain: bool
 
 
+@dataclass(frozen=True)
+class Comparison:
+    pairs: list[tuple[Tensor, Tensor]]  # each layer's (teacher, student) features
+    features: Tensor  # the teacher's deepest, not standardised
+    learned_blend: Tensor
+    grid: tuple[int, int]
+
+
 def grid_size(height: int, width: int) -> tuple[int, int]:
     return math.ceil(height / STRIDE), math.ceil(width / STRIDE)
 
@@ -74,19 +82,19 @@ class McdNetwork(nn.Module):
         self.register_buffer("region", region)
         self.register_buffer("region_cells", None if region is None else cell_maxima(region.float()))
 
-    def compare(self, images: Tensor) -> tuple[list[tuple[Tensor, Tensor]], Tensor]:
-        """Each layer's (teacher, student) features, and the teacher's deepest as they came."""
-        conditioned = blend = self.conditioning(images)
+    def compare(self, images: Tensor) -> Comparison:
+        conditioned = blend = learned = self.conditioning(images)
         if self.blender is not None:
-            blend = self.blender(conditioned, self.conditioning.principal)
+            blend, learned = self.blender(conditioned, self.conditioning.principal)
         features = self.teacher(blend)
         targets = [norm(each) for norm, each in zip(self.standardise, features, strict=True)]
         predictions = self.student(blend if self.architecture.plain else conditioned, targets)
-        return list(zip(targets, predictions, strict=True)), features[-1]
+        grid = grid_size(images.shape[2], images.shape[3])
+        return Comparison(list(zip(targets, predictions, strict=True)), features[-1], learned, grid)
 
-    def difference(self, pairs: list[tuple[Tensor, Tensor]], grid: tuple[int, int]) -> Tensor:
+    def difference(self, comparison: Comparison) -> Tensor:
         """(N, 1, h, w): distance plus angle, over the layers."""
-        layers = []
+        layers, pairs, grid = [], comparison.pairs, comparison.grid
         for (teacher, student), weight in zip(pairs, self.architecture.layer_weights, strict=True):
             distance, angle = disagreement(teacher, student)
             layer = distance + angle
@@ -98,9 +106,9 @@ class McdNetwork(nn.Module):
         return sum(layers[1:], layers[0])
 
     def _tile(self, samples: Tensor) -> list[Tensor]:
-        pairs, features = self.compare(samples.float())
-        difference = self.difference(pairs, grid_size(samples.shape[2], samples.shape[3]))
-        return [difference] if self.novelty is None else [difference, features]
+        comparison = self.compare(samples.float())
+        difference = self.difference(comparison)
+        return [difference] if self.novelty is None else [difference, comparison.features]
 
     def evidence(self, capture: Tensor) -> list[Tensor]:
         """A whole capture's difference map and, unless plain, its teacher features."""

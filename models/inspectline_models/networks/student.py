@@ -33,6 +33,7 @@ class Student(nn.Module):
             self.context = nn.Sequential(
                 convolution_block(channels + targets[-1], _CONTEXT_WIDTH, kernel=1),
                 convolution_block(_CONTEXT_WIDTH, _CONTEXT_WIDTH),
+                convolution_block(_CONTEXT_WIDTH, _CONTEXT_WIDTH),
                 nn.Conv2d(_CONTEXT_WIDTH, targets[-1], 1),
             )
 

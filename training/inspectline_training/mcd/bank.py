@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from inspectline_models.arrays import Floats, Mask, Samples
-from inspectline_models.networks.mcd import PEAK_CELLS, McdNetwork, grid_size
+from inspectline_models.networks.mcd import PEAK_CELLS, McdNetwork
 from inspectline_models.networks.layers import peak_mean
 from inspectline_training.dataset import Part
 from inspectline_training.loading import Loader
@@ -97,6 +97,5 @@ class Bank:
         if len(bag) == 1 or bag[0].mask is not None:
             return bag
         images = windows.as_batch(bag, self._device)
-        pairs, _ = self._network.eval().compare(images)
-        cells = self._network.difference(pairs, grid_size(images.shape[2], images.shape[3]))
+        cells = self._network.difference(self._network.eval().compare(images))
         return [bag[int(peak_mean(cells, PEAK_CELLS).argmax())]]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from inspectline_models.arrays import Mask
-from inspectline_models.networks.mcd import McdNetwork, grid_size
+from inspectline_models.networks.mcd import Comparison, McdNetwork, grid_size
 from inspectline_training.dataset import Part
 from inspectline_training.loading import Loader
 from inspectline_training.mcd.bank import Bank
@@ -20,10 +20,12 @@ from inspectline_training.progress import track
 from inspectline_training.split import Split
 
 _PAPER_EPOCHS = 200
-_BLENDER_SHARE = 0.2  # of the steps
-_SYNTHETIC_WEIGHT = 0.6  # beside a real defect
+_SCOUTING_SHARE = 0.2  # of the steps
+# Keeps the teacher's input close to a natural image, on which its features stay general.
+_BLEND_PENALTY = 16.0
+_SYNTHETIC_WEIGHT = 0.4  # beside a real defect
 _EXPOSURE = 1.65  # the largest factor by which a training window is brightened or dimmed
-_CHANNEL_JITTER = 0.12
+_CHANNEL_JITTER = 0.1
 _RERANK_STEPS = 100
 _CONDITIONING_SAMPLES = 30_000_000
 _FEATURE_CELLS = 2_000_000  # good cells kept to fit the novelty term: 512 MB
@@ -57,17 +59,16 @@ class Fitter:
             self._defects = self._bank.defects(self._split.defective)
             optimise("Training", self._optimiser(), self.steps, self._plain_loss, anneal=False)
             return
-        # The blender is settled before any real defect is seen. What the teacher sees, and with
-        # it the novelty term, is then the same as in a recipe made from the good parts alone.
-        first = round(_BLENDER_SHARE * self.steps)
-        optimise("Training the blender", self._optimiser(), first, self._local_loss)
-        if network.blender is not None:
-            network.blender.requires_grad_(False)
+        steps = self.steps
         if not self._bank.whole:
+            # A first, rough network finds the look-alikes and unmasked defects of large captures.
+            scouting = round(_SCOUTING_SHARE * steps)
+            optimise("Scouting", self._optimiser(), scouting, self._local_loss)
             self._fit_scales()
             self._good += self._bank.hardest_good(self._measured_parts())
+            steps -= scouting
         self._bags = self._bank.defects(self._split.defective)
-        optimise("Training the student", self._optimiser(), self.steps - first, self._local_loss)
+        optimise("Training", self._optimiser(), steps, self._local_loss)
         self._fit_scales()
 
     def _optimiser(self) -> torch.optim.Optimizer:
@@ -85,9 +86,9 @@ class Fitter:
         chosen = self._rng.integers(len(self._defects), size=count) if count else ()
         return [self._draw(self._defects[index], 1)[0] for index in chosen]
 
-    def _compare(self, images: Tensor) -> list[tuple[Tensor, Tensor]]:
+    def _compare(self, images: Tensor) -> Comparison:
         with mixed_precision(self._device):
-            return self._network.train().compare(images.to(memory_format=torch.channels_last))[0]
+            return self._network.train().compare(images.to(memory_format=torch.channels_last))
 
     def _plain_loss(self, _step: int) -> Tensor:
         batch = self._preset.batch
@@ -95,7 +96,7 @@ class Fitter:
         defects = math.ceil(share * batch)
         windows = self._draw(self._good, batch - defects) + self._draw_defects(defects)
         defective = torch.arange(batch, device=self._device) >= batch - defects
-        return whole_image_loss(self._compare(as_batch(windows, self._device)), defective)
+        return whole_image_loss(self._compare(as_batch(windows, self._device)).pairs, defective)
 
     def _local_loss(self, step: int) -> Tensor:
         if step % _RERANK_STEPS == 0:
@@ -109,11 +110,12 @@ class Fitter:
         images[painted], masks[painted] = paint_defects(images[painted], images[:good], spread)
         gains = (_CHANNEL_JITTER * torch.randn_like(images[:, :, :1, :1])).exp()
         images *= gains * log_uniform(images, 1 / _EXPOSURE, _EXPOSURE)
-        grid = grid_size(images.shape[2], images.shape[3])
-        cells = self._network.difference(self._compare(images), grid)
+        comparison = self._compare(images)
+        cells = self._network.difference(comparison)
         weights = torch.ones(synthetic + real, device=self._device)
         weights[:synthetic] = _SYNTHETIC_WEIGHT
-        return local_loss(cells[:good], cells[good:], masks[good:], weights)
+        penalty = _BLEND_PENALTY * comparison.learned_blend.float().square().mean()
+        return penalty + local_loss(cells[:good], cells[good:], masks[good:], weights)
 
     def _measured_parts(self) -> list[Part]:
         cells = math.prod(grid_size(self._loader.spec.height, self._loader.spec.width))

@@ -25,7 +25,7 @@ FAST = Preset(
         blender_kernels=(3, 1, 1),
         plain=False,
     ),
-    steps=800,
+    steps=1000,
     batch=16,
     learning_rate=5e-3,
     betas=(0.9, 0.999),

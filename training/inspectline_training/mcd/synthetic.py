@@ -9,7 +9,7 @@ from torch.nn import functional
 from inspectline_models.networks.conditioning import without_shading
 from inspectline_models.networks.layers import local_mean
 
-_CONTRAST = (4.0, 30.0)  # in standard deviations of good parts' detail
+_CONTRAST = (6.0, 30.0)  # of a middling mark, in standard deviations of good parts' detail
 
 
 def uniform(like: Tensor, low: float, high: float) -> Tensor:
@@ -64,6 +64,7 @@ def _mark(images: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
     signature = 1 + torch.randn_like(channels) * 1.5 * uniform(images, 0, 1) ** 2
     signature = signature / signature.square().mean(1, keepdim=True).sqrt()
     strength = log_uniform(images, *_CONTRAST) * uniform(images, -1, 1).sign() * spread
+    strength *= (length * breadth / 30) ** -0.25  # a speck needs more contrast to count
     return images + shape * (strength * signature), mask
 
 

@@ -1,0 +1,102 @@
+"""Reading request bodies within limits of size, time and total memory."""
+
+import asyncio
+import io
+import threading
+from typing import Any
+
+from fastapi import Request
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import parse_options_header
+
+from inspectline_models.captures.decode import File
+from inspectline_models.errors import (
+    DamagedFileError,
+    IncompleteUploadError,
+    OverloadedError,
+    TooLargeError,
+)
+from inspectline_service.settings import Settings
+
+_MOST_FILES = 2048
+
+
+class Bodies:
+    def __init__(self, settings: Settings) -> None:
+        self._limit, self._timeout = settings.max_body, settings.upload_timeout
+        self._arriving = 0  # bytes of all bodies still being received
+
+    async def read(self, request: Request) -> bytes:
+        too_large = f"expected a body of at most {self._limit:,} bytes"
+        if (declared := int(request.headers.get("content-length", 0))) > self._limit:
+            raise TooLargeError(f"{too_large}, got {declared:,}")
+        body = io.BytesIO()  # hands its buffer over without a copy
+        try:
+            async with asyncio.timeout(self._timeout):
+                while True:
+                    message = await request.receive()
+                    if message["type"] != "http.request":
+                        raise IncompleteUploadError("the connection closed before the body ended")
+                    self._arriving += body.write(message["body"])
+                    if body.tell() > self._limit:
+                        raise TooLargeError(f"{too_large}, got more")
+                    if self._arriving > 4 * self._limit:
+                        raise OverloadedError("too many large bodies are arriving at once")
+                    if not message.get("more_body"):
+                        return body.getvalue()
+        except TimeoutError:
+            raise IncompleteUploadError(
+                f"expected the whole body within {self._timeout:g} s, got {body.tell():,} bytes"
+            ) from None
+        finally:
+            self._arriving -= body.tell()
+
+    async def files(self, request: Request) -> list[tuple[str, File]]:
+        """Each file with its form field. Any Content-Type but multipart means one bare file."""
+        body, content_type = await self.read(request), request.headers.get("content-type", "")
+        if not content_type.lower().startswith("multipart/form-data"):
+            return [("", File("body", body))]
+        return await asyncio.to_thread(_split, body, content_type)
+
+
+def _split(body: bytes, content_type: str) -> list[tuple[str, File]]:
+    """Starlette's form parser would spool large files to disk and accept a cut-off body."""
+    parts: list[tuple[dict[bytes, bytes], list[bytes]]] = []
+    name, value, ended = bytearray(), bytearray(), threading.Event()
+
+    def on_header_end() -> None:
+        if name.lower() == b"content-disposition":
+            parts[-1][0].update(parse_options_header(bytes(value))[1])
+        name.clear()
+        value.clear()
+
+    def on_part_begin() -> None:
+        if len(parts) == _MOST_FILES:
+            raise TooLargeError(f"expected at most {_MOST_FILES} files")
+        parts.append(({}, []))
+
+    callbacks: Any = {
+        "on_part_begin": on_part_begin,
+        "on_header_field": lambda data, start, end: name.extend(data[start:end]),
+        "on_header_value": lambda data, start, end: value.extend(data[start:end]),
+        "on_header_end": on_header_end,
+        "on_part_data": lambda data, start, end: parts[-1][1].append(data[start:end]),
+        "on_end": ended.set,
+    }
+    try:
+        boundary = parse_options_header(content_type)[1].get(b"boundary")
+        if not boundary:
+            raise DamagedFileError("the multipart Content-Type names no boundary")
+        MultipartParser(boundary, callbacks).write(body)
+    except (FormParserError, ValueError) as error:
+        raise DamagedFileError(f"the multipart body is damaged: {error}") from error
+    if not ended.is_set():
+        raise DamagedFileError("the multipart body is cut off: it has no closing boundary")
+    # Text fields beside the files are not channels.
+    named = [part for part in parts if b"filename" in part[0]] or parts
+    files = []
+    for options, chunks in named:
+        field, file = (options.get(key, b"").decode(errors="replace") for key in (b"name", b"filename"))
+        files.append((field, File(file or field, b"".join(chunks))))
+    return files

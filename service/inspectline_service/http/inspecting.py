@@ -1,0 +1,158 @@
+"""The routes that the line calls: inspect, upload by channel, look up a part."""
+
+import asyncio
+import base64
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, Path, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from inspectline_models.captures.decode import Hints
+from inspectline_models.captures.raw import Packing
+from inspectline_models.captures.stored import Layout
+from inspectline_models.errors import InspectlineError
+from inspectline_service.http.answers import (
+    Format,
+    ResultBody,
+    as_json,
+    plc_line,
+    plc_result,
+    result_body,
+)
+from inspectline_service.http.bodies import Bodies
+from inspectline_service.inspector import Inspector
+from inspectline_service.pipeline import Done
+from inspectline_service.results import Order, check_names
+from inspectline_service.uploads import Progress, Uploads
+
+LARGEST_ID = 2**63 - 1
+BINARY_BODY: dict[str, Any] = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+_SMALL_MAP_PIXELS = 256 * 256  # drawn faster than a thread can be woken
+
+
+class BodyOptions(BaseModel):
+    layout: Layout | None = None
+    shape: Annotated[str | None, Field(pattern=r"^[1-9][0-9]{0,7}(,[1-9][0-9]{0,7}){2}$")] = None
+    packing: Packing | None = None
+
+    def hints(self, limit: int) -> Hints:
+        if self.shape is None:
+            return Hints(self.layout, None, self.packing, limit)
+        channels, height, width = map(int, self.shape.split(","))
+        return Hints(self.layout, (channels, height, width), self.packing, limit)
+
+
+class ChannelOptions(BodyOptions):
+    station: str = "default"
+    format: Format = "json"
+    heatmap: Literal["link", "inline"] = "link"
+    deadline_ms: Annotated[float | None, Field(gt=0, le=3_600_000)] = None
+
+
+class InspectOptions(ChannelOptions):
+    part: str | None = None
+
+
+class Receipt(BaseModel):
+    code: int
+    part: str
+    received: int
+    channels: int
+
+
+class NoResult(BaseModel):
+    code: int = 0
+    verdict: None = None
+    error: str = "no_result"
+    detail: str
+
+
+def add_inspecting(app: FastAPI, inspector: Inspector, uploads: Uploads, bodies: Bodies) -> None:
+    limit = inspector.settings.max_body
+
+    def order_of(request: Request, recipe: str, part: str | None, options: ChannelOptions) -> Order:
+        station, part = options.station or "default", part or None
+        check_names(station, part)
+        return Order(recipe[:255], station, part, options.deadline_ms, request.state.arrived)
+
+    async def answer(order: Order, done: Done, options: ChannelOptions) -> Response:
+        result = done.result
+        if options.format == "plc":
+            response = plc_result(result)
+        else:
+            body = result_body(result)
+            if options.heatmap == "inline" and result.id and result.score is not None:
+                heatmap = done.heatmap or await asyncio.to_thread(inspector.store.heatmap, result.id)
+                height, width = heatmap.anomaly_map.size
+                small = height * width <= _SMALL_MAP_PIXELS
+                png = heatmap.png() if small else await asyncio.to_thread(heatmap.png)
+                body.heatmap_png = base64.b64encode(png).decode()
+            response = as_json(body, result.failure.status if result.failure else 200)
+        if result.version:
+            inspector.metrics.request.labels(order.recipe).observe(order.elapsed_ms() / 1000)
+        return response
+
+    @app.post("/v1/recipes/{recipe}/inspect", response_model=ResultBody, openapi_extra=BINARY_BODY)
+    async def inspect(
+        request: Request, recipe: str, options: Annotated[InspectOptions, Query()]
+    ) -> Response:
+        """Judge one capture."""
+        order = order_of(request, recipe, options.part, options)
+        attempt = inspector.begin(order)
+        try:
+            files = [file for _, file in await bodies.files(request)]
+        except InspectlineError as error:
+            return await answer(order, await inspector.fail(attempt, error), options)
+        return await answer(order, await inspector.inspect(attempt, files, options.hints(limit)), options)
+
+    @app.put(
+        "/v1/recipes/{recipe}/parts/{part:path}/channels/{n}",
+        response_model=ResultBody,
+        responses={202: {"model": Receipt}},
+        openapi_extra=BINARY_BODY,
+    )
+    async def put_channel(
+        request: Request,
+        recipe: str,
+        part: Annotated[str, Path(min_length=1)],
+        n: Annotated[int, Path(ge=0)],
+        options: Annotated[ChannelOptions, Query()],
+    ) -> Response:
+        """Send one channel. Channel 0 starts an attempt; the last to arrive gets the result."""
+        order = order_of(request, recipe, part, options)
+        try:
+            outcome = await uploads.put(order, n, await bodies.read(request), options.hints(limit))
+        except InspectlineError as error:
+            outcome = await uploads.abort(order, error)
+        if not isinstance(outcome, Progress):
+            return await answer(order, outcome, options)
+        if options.format == "plc":
+            return plc_line(0, part)
+        return as_json(Receipt(code=0, part=part, **vars(outcome)), 202)
+
+    @app.get(
+        "/v1/stations/{station}/parts/{part:path}",
+        response_model=ResultBody,
+        responses={404: {"model": NoResult}},
+    )
+    async def look_up(
+        station: str,
+        part: str,
+        after: Annotated[int, Query(ge=0, le=LARGEST_ID)] = 0,
+        wait_ms: Annotated[float, Query(ge=0, le=60_000)] = 0,
+        format: Format = "json",
+    ) -> Response:
+        """The outcome of the station's latest attempt at a part."""
+        check_names(station, part)
+        result = await inspector.look_up(station, part, after, wait_ms)
+        if format == "plc":
+            return plc_result(result) if result else plc_line(0, part)
+        if result is None:
+            detail = f"station {station!r} has no finished, newer result for part {part!r}"
+            return as_json(NoResult(detail=detail), 404, whole=True)
+        return as_json(result_body(result))

@@ -1,0 +1,110 @@
+"""The routes for recipes: what is loaded, rollback, and fresh references."""
+
+import asyncio
+from typing import Annotated, get_args
+
+from fastapi import FastAPI, Query, Request, Response
+from pydantic import BaseModel
+
+from inspectline_models.captures.decode import File, Hints
+from inspectline_models.errors import BadReferenceError
+from inspectline_models.manifest import InputSpec, Rate
+from inspectline_models.references import Kind, read_reference
+from inspectline_service.catalog import Catalog
+from inspectline_service.http.answers import as_json
+from inspectline_service.http.bodies import Bodies
+from inspectline_service.http.inspecting import BINARY_BODY, BodyOptions
+
+
+class RecipeBody(BaseModel):
+    name: str
+    version: str
+    method: str
+    device: str
+    ready: bool
+    input: InputSpec
+    bands: tuple[int, ...] | None
+    wavelengths: tuple[float, ...] | None
+    sensor_regions: tuple[tuple[int, int], ...] | None
+    references: int | None
+    threshold: float
+    review_band: float
+    false_rejects: Rate
+    escapes: Rate
+    versions: list[str]
+    problem: str | None
+
+
+class RecipeList(BaseModel):
+    recipes: list[RecipeBody]
+    problems: dict[str, str]
+
+
+def _describe(catalog: Catalog, name: str) -> RecipeBody:
+    entry = catalog.get(name)
+    manifest, fault = entry.judge.recipe.manifest, catalog.faults.get(entry.judge)
+    return RecipeBody(
+        name=name,
+        version=entry.judge.recipe.version,
+        method=manifest.method,
+        device=entry.judge.graph.device,
+        ready=fault is None,
+        input=manifest.input,
+        bands=manifest.input.bands,
+        wavelengths=manifest.input.band_wavelengths,
+        sensor_regions=manifest.sensor_regions,
+        references=entry.references_id,
+        threshold=manifest.threshold,
+        review_band=manifest.review_band,
+        false_rejects=manifest.calibration.false_rejects,
+        escapes=manifest.calibration.escapes,
+        versions=catalog.archive.versions(name),
+        problem=fault or catalog.problems.get(name),
+    )
+
+
+def add_recipes(app: FastAPI, catalog: Catalog, bodies: Bodies, limit: int) -> None:
+    @app.get("/v1/recipes", response_model=RecipeList)
+    def recipes() -> Response:
+        loaded = [_describe(catalog, name) for name in sorted(catalog.entries)]
+        return as_json(RecipeList(recipes=loaded, problems=catalog.problems), whole=True)
+
+    @app.get("/v1/recipes/{recipe}", response_model=RecipeBody)
+    def recipe(recipe: str) -> Response:
+        return as_json(_describe(catalog, recipe), whole=True)
+
+    @app.post("/v1/recipes/{recipe}/rollback", response_model=RecipeBody)
+    def roll_back(recipe: str, version: str | None = None) -> Response:
+        """Serve a kept version, by default the one before, until the recipe's folder changes."""
+        catalog.roll_back(recipe, version)
+        return as_json(_describe(catalog, recipe), whole=True)
+
+    def refresh(name: str, scans: dict[Kind, list[File]], hints: Hints) -> Response:
+        entry = catalog.get(name)
+        spec = entry.judge.recipe.manifest.input
+        if not spec.references:
+            raise BadReferenceError(f"recipe {name} was trained without references")
+        lines = {kind: read_reference(kind, files, spec, hints) for kind, files in scans.items()}
+        catalog.set_references(entry, lines)
+        return as_json(_describe(catalog, name), whole=True)
+
+    @app.put(
+        "/v1/recipes/{recipe}/references/{kind}", response_model=RecipeBody, openapi_extra=BINARY_BODY
+    )
+    async def put_reference(
+        request: Request, recipe: str, kind: Kind, options: Annotated[BodyOptions, Query()]
+    ) -> Response:
+        """Replace the dark or the white reference with a new scan."""
+        files = [file for _, file in await bodies.files(request)]
+        return await asyncio.to_thread(refresh, recipe, {kind: files}, options.hints(limit))
+
+    @app.put("/v1/recipes/{recipe}/references", response_model=RecipeBody)
+    async def put_references(
+        request: Request, recipe: str, options: Annotated[BodyOptions, Query()]
+    ) -> Response:
+        """Replace both at once, from the multipart fields `dark` and `white`."""
+        fields = await bodies.files(request)
+        if {field for field, _ in fields} != set(get_args(Kind)):
+            raise BadReferenceError("expected the multipart fields dark and white")
+        scans = {kind: [file for field, file in fields if field == kind] for kind in get_args(Kind)}
+        return await asyncio.to_thread(refresh, recipe, scans, options.hints(limit))

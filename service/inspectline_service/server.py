@@ -1,0 +1,97 @@
+"""`inspectline serve`: the inspector with its adapters, in one process."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+from contextlib import AsyncExitStack
+
+import uvicorn
+
+from inspectline_models.errors import UsageError
+from inspectline_service.fieldbus.signals import SignalBoard
+from inspectline_service.http.access import Access
+from inspectline_service.http.app import create_app
+from inspectline_service.http.connections import limited_protocol
+from inspectline_service.inspector import Inspector
+from inspectline_service.logs import configure_logs
+from inspectline_service.results import check_names
+from inspectline_service.settings import Settings
+from inspectline_service.upkeep import Upkeep
+from inspectline_service.uploads import Uploads
+
+_KEEP_ALIVE_SECONDS = 12 * 3600  # a connection outlasts a shift's breaks
+_SHUTDOWN_SECONDS = 60
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings) -> None:
+    access = Access(settings)
+    for station in settings.stations.split(","):
+        check_names(station.strip(), None)
+    if bool(settings.tls_cert) != bool(settings.tls_key):
+        raise UsageError("TLS needs both --tls-cert and --tls-key")
+    configure_logs()
+    listener = _bind(settings.host, settings.port)
+    inspector = Inspector(settings)
+    uploads = Uploads(inspector)
+    config = uvicorn.Config(
+        create_app(inspector, uploads, access),
+        http=limited_protocol(settings),
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise UsageError(f"cannot use the TLS certificate and key: {error}") from error
+    # uvicorn raises the signal again once it has stopped; that must not cut the clean-up short.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: None)
+    with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
+        runner.run(_run(uvicorn.Server(config), listener, inspector, uploads))
+    inspector.close()
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """The port is claimed first, to fail fast, and only listened on once the recipes are warm."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        raise UsageError(f"cannot listen on {host} port {port}: {error.strerror}") from error
+    return listener
+
+
+async def _run(
+    server: uvicorn.Server, listener: socket.socket, inspector: Inspector, uploads: Uploads
+) -> None:
+    settings, board = inspector.settings, SignalBoard(inspector)
+    async with AsyncExitStack() as adapters:
+        if settings.modbus_port:
+            from inspectline_service.fieldbus.modbus import serve_modbus
+
+            await adapters.enter_async_context(serve_modbus(board, settings.host, settings.modbus_port))
+        if settings.opcua_port:
+            from inspectline_service.fieldbus.opcua import serve_opcua
+
+            await adapters.enter_async_context(serve_opcua(board, settings.host, settings.opcua_port))
+        upkeep = Upkeep(inspector, uploads)
+        chores = asyncio.create_task(upkeep.run())
+        gc.freeze()  # a full collection over everything imported would stall a part for 50 ms
+        listener.listen(server.config.backlog)
+        port = listener.getsockname()[1]
+        log.info("listening on %s port %d", settings.host, port, extra={"fields": {"port": port}})
+        await server.serve([listener])
+        chores.cancel()
+        await upkeep.finish()
