@@ -17,14 +17,14 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import peers
 import tifffile
 
+import peers
 from inspectline_models.captures.decode import Hints
 from inspectline_models.judge import Judge
 from inspectline_training.dataset import find_parts
 from inspectline_training.evaluation import auroc, evaluate
-from inspectline_training.loading import survey
+from inspectline_training.loading import Loader, usual_spec
 from inspectline_training.mcd.presets import FAST, PAPER
 from inspectline_training.mcd.train import train_mcd
 from inspectline_training.packaging import Job
@@ -84,9 +84,9 @@ def run_inspectline(train, test, method, seed, weights):
 
 def run_peer(train, test, method, seed, weights):
     def load(fold):
-        data = survey(fold, None)
-        captures = np.stack([data.loader.samples(part) for part in data.parts])
-        return captures, np.array([part.defective for part in data.parts])
+        loader, parts = Loader(usual_spec(fold, None)), find_parts(fold, "train")
+        captures = np.stack([loader.samples(part) for part in parts])
+        return captures, np.array([part.defective for part in parts])
 
     (captures, defective), (test_captures, truth) = load(train), load(test)
     good = captures[~defective]

@@ -1,6 +1,5 @@
 """Every failure that a user can meet, with its name, HTTP status and PLC error number."""
 
-
 from dataclasses import dataclass
 
 

@@ -65,9 +65,7 @@ def misfit(traits: Floats, centres: Floats, spreads: Floats) -> tuple[float, int
 class HealthCheck:
     def __init__(self, health: Health, spec: InputSpec) -> None:
         self._health = health
-        self._names = [f"band {band}" for band in spec.bands or ()] or [
-            f"channel {channel}" for channel in range(spec.channels)
-        ]
+        self._names = [spec.channel_name(index) for index in range(len(health.level))]
         self._low, self._high = np.array(health.level).T
         self._least_spread = np.array(health.least_spread)
         self._most_clipped = np.array(health.most_clipped)
@@ -80,7 +78,7 @@ class HealthCheck:
     def _fault(self, samples: Samples) -> str | None:
         health, names, vitals = self._health, self._names, measure(samples)
         if health.deep and 0 < vitals.probes.max() <= 255 and samples.max() <= 255:
-            return "no sample of any channel exceeds 255: 8-bit values for a deeper recipe, or no light"
+            return "no channel exceeds 255: 8-bit values for a deeper recipe, or a black frame"
         if health.full_scale is not None:
             clipped = (vitals.probes >= health.full_scale).mean(1)
             for at in np.flatnonzero(clipped > self._most_clipped):

@@ -14,7 +14,10 @@ MAX_REGIONS = 16
 # Slate to blue up to the threshold (index 128); above it amber, then red at twice that excess.
 _STOPS = {0: (24, 28, 36), 127: (70, 118, 168), 128: (255, 200, 64), 255: (220, 30, 30)}
 PALETTE = np.stack(
-    [np.interp(range(256), list(_STOPS), channel) for channel in zip(*_STOPS.values(), strict=True)],
+    [
+        np.interp(range(256), list(_STOPS), channel)
+        for channel in zip(*_STOPS.values(), strict=True)
+    ],
     axis=1,
 ).astype(np.uint8)
 
@@ -49,8 +52,10 @@ class AnomalyMap:
         scaled: Floats = np.maximum(pixels, 0) * (self.cells.max() / max(pixels.max(), 1e-30))
         return scaled
 
-    def levels(self, calm: float, threshold: float) -> np.ndarray[tuple[int, ...], np.dtype[np.uint8]]:
-        """Indices into `PALETTE`, on a scale that depends on the recipe and never on the capture."""
+    def levels(
+        self, calm: float, threshold: float
+    ) -> np.ndarray[tuple[int, ...], np.dtype[np.uint8]]:
+        """Indices into `PALETTE`, on a scale that depends on the recipe, never on the capture."""
         calm = min(calm, 0.9 * threshold)
         steps = (self.pixels() - np.float32(calm)) * np.float32(127.999 / (threshold - calm))
         return steps.clip(0, 255).astype(np.uint8)

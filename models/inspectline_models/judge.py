@@ -43,13 +43,13 @@ class Judge:
             if device == "cuda":
                 raise RecipeError(f"{recipe.name} cannot run on CUDA: {obstacle}")
             log.info("recipe %s does not use CUDA: %s", recipe.name, obstacle)
-        self.graph = Graph(recipe.files[MODEL], "cpu")
+        self.graph = Graph(recipe.files[MODEL], "cpu", recipe.manifest.line_reach)
         self.replay()
 
     def _start_on_cuda(self) -> str | None:
         """The reason for failing, if it does. A missing cuDNN only shows at the first run."""
         try:
-            self.graph = Graph(self.recipe.files[MODEL], "cuda")
+            self.graph = Graph(self.recipe.files[MODEL], "cuda", self.recipe.manifest.line_reach)
             self.replay()
         except (RecipeError, InferenceError) as error:
             return str(error)

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 SampleType = Literal[
     "uint8", "int8", "uint16", "int16", "uint32", "int32", "float16", "float32", "float64"
@@ -54,6 +62,13 @@ class InputSpec(Frozen):
         # References hold one value for each column, which fixes the width.
         width_fits = shape[2] == self.width or not self.references
         return shape[0] in (self.channels, len(self.bands)) and width_fits and min(shape) > 0
+
+    def channel_name(self, index: int, of_camera: bool = False) -> str:
+        """`index` counts among the channels that the graph reads, unless `of_camera`."""
+        if self.bands is None:
+            return f"channel {index}"
+        band = index if of_camera else self.bands[index]
+        return f"band {band}" + (f" ({self.wavelengths[band]:.0f} nm)" if self.wavelengths else "")
 
     def describe(self) -> str:
         shapes = " or ".join(describe_shape(shape) for shape in self.own_shapes)
@@ -122,6 +137,8 @@ class Manifest(Frozen):
     calibration: Calibration
     heatmap: HeatmapSpec
     health: Health
+    # For a graph that takes any number of lines: how many on each side a pixel depends on.
+    line_reach: NonNegativeInt | None = None
     sensor_regions: tuple[tuple[int, int], ...] | None = None  # (first row, number of rows)
     training: dict[str, str | int | float]  # how it was made; for people, never read back
     golden: Annotated[tuple[Golden, ...], Field(min_length=1)]

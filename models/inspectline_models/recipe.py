@@ -65,7 +65,9 @@ def load_recipe(folder: Path, name: str | None = None) -> Recipe:
         needed = {MODEL, *(golden.file for golden in manifest.golden), *manifest.files}
         files = {file: (folder / file).read_bytes() for file in sorted(needed)}
     except OSError as error:
-        raise RecipeError(f"{folder} is not a whole recipe: {error.filename}: {error.strerror}") from error
+        raise RecipeError(
+            f"{folder} is not a whole recipe: {error.filename}: {error.strerror}"
+        ) from error
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
@@ -75,7 +77,9 @@ def load_recipe(folder: Path, name: str | None = None) -> Recipe:
     for file, checksum in checksums(files).items():
         if manifest.files.get(file) != checksum:
             raise RecipeError(f"{folder / file} is damaged or half copied: its checksum differs")
-    return Recipe(name or folder.name or folder.resolve().name, manifest, files, _version(document), text)
+    return Recipe(
+        name or folder.name or folder.resolve().name, manifest, files, _version(document), text
+    )
 
 
 def check_destination(folder: Path, replace: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from inspectline_models.arrays import Floats, Samples
+from inspectline_models.arrays import Floats, Mask, Samples
 from inspectline_models.captures.check import select_bands
 from inspectline_models.captures.decode import File, Hints, decode
 from inspectline_models.errors import BadReferenceError, RecipeError
@@ -33,8 +33,8 @@ def read_reference(kind: Kind, files: Sequence[File], spec: InputSpec, hints: Hi
     if clipped.max() > 0.01:
         index = int(clipped.argmax())
         raise BadReferenceError(
-            f"the {kind} reference is saturated: {clipped[index]:.0%} of band "
-            f"{spec.bands[index] if spec.bands else index} is at {samples.max():g}; "
+            f"the {kind} reference is saturated: {clipped[index]:.0%} of "
+            f"{spec.channel_name(index)} is at {samples.max():g}; "
             "shorten the exposure"
         )
     line: Floats = samples.mean(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
@@ -48,20 +48,19 @@ def _clipped_share(samples: Samples) -> Floats:
     return share
 
 
-def lit_columns(references: References) -> Floats:
-    """For each band, the share of columns in which white is clearly above dark."""
+def lit_bands(references: References) -> Mask:
+    """The bands in which white is clearly above dark in every column."""
     span = references.white - references.dark
-    share: Floats = (span > 0.002 * np.abs(references.white).max()).mean(axis=(1, 2))
-    return share
+    lit: Mask = (span > 0.01 * np.abs(references.white).max(axis=2, keepdims=True)).all(axis=(1, 2))
+    return lit
 
 
 def check_pair(references: References, bands: Sequence[int]) -> None:
-    """A few dead columns are usual; the graph does not divide by them."""
-    lit = lit_columns(references)
-    if lit.min() < 0.98:
+    for index in np.flatnonzero(~lit_bands(references)).tolist():
+        column = int((references.white - references.dark)[index].argmin())
         raise BadReferenceError(
-            f"the white reference is no brighter than the dark one in {1 - lit.min():.0%} of the "
-            f"columns of band {bands[int(lit.argmin())]}; is the light off, or are they swapped?"
+            f"the white reference is no brighter than the dark one in band {bands[index]}, "
+            f"column {column}; is the light off, or are they swapped?"
         )
 
 

@@ -7,6 +7,8 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from inspectline_models.arrays import Floats, Samples
 from inspectline_models.errors import InferenceError, RecipeError
 
@@ -14,6 +16,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # only read at the first import
 import onnxruntime
 
 Device = Literal["auto", "cuda", "cpu"]
+_STRIP_SAMPLES = {"cpu": 400_000, "cuda": 16_000_000}
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
 
@@ -34,8 +37,10 @@ class Output:
 class Graph:
     """One ONNX graph on one device. `run` may be called from several threads."""
 
-    def __init__(self, model: bytes, device: Literal["cuda", "cpu"]) -> None:
-        self.device = device
+    def __init__(
+        self, model: bytes, device: Literal["cuda", "cpu"], line_reach: int | None
+    ) -> None:
+        self.device, self._line_reach = device, line_reach
         self.name = f"fp32/{device}"
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # failures arrive as exceptions
@@ -57,7 +62,21 @@ class Graph:
             raise RecipeError("onnxruntime found no usable GPU with CUDA 13 and cuDNN 9")
 
     def run(self, samples: Samples, references: References | None = None) -> Output:
-        inputs = {"capture": samples[None]}
+        channels, lines, width = samples.shape
+        step = max(_STRIP_SAMPLES[self.device] // (channels * width), 32)
+        if (reach := self._line_reach) is None or lines <= step:
+            return self._run(samples, references)
+        # A long scan goes in overlapping strips: the same map, in memory that fits the cache.
+        strips = []
+        for start in range(0, lines, step):
+            first = max(start - reach, 0)
+            strip = self._run(samples[:, first : start + step + reach], references)
+            strips.append(strip.cells[start - first :][:step])
+        cells = np.concatenate(strips)
+        return Output(float(cells.max()), cells)
+
+    def _run(self, samples: Samples, references: References | None) -> Output:
+        inputs = {"capture": np.ascontiguousarray(samples)[None]}
         if references is not None:
             inputs |= {"dark": references.dark, "white": references.white}
         try:

@@ -141,7 +141,10 @@ class Catalog:
             self.archive.keep(recipe, source)
         except OSError as error:
             raise StoreError(f"cannot keep recipe {recipe.name}: {error.strerror}") from error
-        self.entries = {**self.entries, recipe.name: Entry(judge, source, references, references_id)}
+        self.entries = {
+            **self.entries,
+            recipe.name: Entry(judge, source, references, references_id),
+        }
         self._publish()
         fields = {"recipe": recipe.name, "version": recipe.version, "device": judge.graph.device}
         log.info("serving recipe %s version %s on %s", *fields.values(), extra={"fields": fields})

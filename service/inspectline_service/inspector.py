@@ -59,7 +59,9 @@ class Inspector:
 
     async def inspect(self, attempt: Attempt, files: Sequence[File], hints: Hints) -> Done:
         order, work = attempt.order, Work(attempt.order, files, hints)
-        left = None if order.deadline_ms is None else (order.deadline_ms - order.elapsed_ms()) / 1000
+        left = (
+            None if order.deadline_ms is None else (order.deadline_ms - order.elapsed_ms()) / 1000
+        )
         try:
             async with asyncio.timeout(left):
                 done = await self._run(attempt, work)
@@ -87,7 +89,9 @@ class Inspector:
             if not self._queued:
                 self._progress = time.monotonic()
             self._account(1, size)
-            job = asyncio.get_running_loop().run_in_executor(self._workers, self._pipeline.run, work)
+            job = asyncio.get_running_loop().run_in_executor(
+                self._workers, self._pipeline.run, work
+            )
             # Shielded: work whose deadline passed holds its place until a worker lets go of it.
             job.add_done_callback(lambda job: self._release(job, size))
             return await asyncio.shield(job)

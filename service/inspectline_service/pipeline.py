@@ -1,6 +1,5 @@
 """One capture's road on a worker thread: decode, check, score, decide, record."""
 
-
 import logging
 import random
 import time
@@ -82,7 +81,9 @@ class Pipeline:
         self._metrics.count(result)
         if heatmap is not None:
             marks["record"] = time.perf_counter()
-            for (stage, end), start in zip(marks.items(), [work.queued, *marks.values()], strict=False):
+            for (stage, end), start in zip(
+                marks.items(), [work.queued, *marks.values()], strict=False
+            ):
                 self._metrics.stage.labels(order.recipe, stage).observe(end - start)
         return Done(result, heatmap)
 

@@ -33,7 +33,7 @@ def serve(settings: Settings) -> None:
     if bool(settings.tls_cert) != bool(settings.tls_key):
         raise UsageError("TLS needs both --tls-cert and --tls-key")
     configure_logs()
-    listener = _bind(settings.host, settings.port)
+    listener = bind(settings.host, settings.port)
     inspector = Inspector(settings)
     uploads = Uploads(inspector)
     config = uvicorn.Config(
@@ -62,9 +62,11 @@ def serve(settings: Settings) -> None:
     inspector.close()
 
 
-def _bind(host: str, port: int) -> socket.socket:
+def bind(host: str, port: int) -> socket.socket:
     """The port is claimed first, to fail fast, and only listened on once the recipes are warm."""
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener = socket.socket(
+        socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP
+    )
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))
@@ -81,11 +83,15 @@ async def _run(
         if settings.modbus_port:
             from inspectline_service.fieldbus.modbus import serve_modbus
 
-            await adapters.enter_async_context(serve_modbus(board, settings.host, settings.modbus_port))
+            await adapters.enter_async_context(
+                serve_modbus(board, settings.host, settings.modbus_port)
+            )
         if settings.opcua_port:
             from inspectline_service.fieldbus.opcua import serve_opcua
 
-            await adapters.enter_async_context(serve_opcua(board, settings.host, settings.opcua_port))
+            await adapters.enter_async_context(
+                serve_opcua(board, settings.host, settings.opcua_port)
+            )
         upkeep = Upkeep(inspector, uploads)
         chores = asyncio.create_task(upkeep.run())
         gc.freeze()  # a full collection over everything imported would stall a part for 50 ms

@@ -39,7 +39,7 @@ class Upkeep:
     async def _retain(self) -> None:
         last_id, now = self._inspector.store.last_id, time.monotonic()
         pause = _IDLE_RETENTION_SECONDS if last_id == self._retained_id else _BUSY_RETENTION_SECONDS
-        due = now > self._retained_at + pause or self._inspector.store.database.fault
+        due = now > self._retained_at + pause or self._inspector.store.database.fault is not None
         if due and await asyncio.to_thread(self._retention.enforce):
             self._retained_at, self._retained_id = now, last_id
 

@@ -84,7 +84,9 @@ class Uploads:
 
     def _add(self, order: Order, number: int, data: bytes, hints: Hints) -> _Upload:
         key, limit = (order.station, order.part), self._inspector.settings.max_body
-        count = self._inspector.catalog.get(order.recipe).judge.recipe.manifest.input.own_shapes[-1][0]
+        count = self._inspector.catalog.get(order.recipe).judge.recipe.manifest.input.own_shapes[
+            -1
+        ][0]
         if number >= count:
             raise WrongShapeError(f"expected a channel from 0 to {count - 1}, got {number}")
         held = [*self._open.values(), *self._complete.values()]
@@ -117,7 +119,9 @@ class Uploads:
 
     async def expire(self, timeout: float) -> None:
         cutoff = time.monotonic() - timeout
-        self._complete = {key: each for key, each in self._complete.items() if each.touched > cutoff}
+        self._complete = {
+            key: each for key, each in self._complete.items() if each.touched > cutoff
+        }
         for key in list(self._open):
             if (upload := self._open.get(key)) and upload.touched <= cutoff:
                 got = f"{len(upload.channels)} of {upload.count} channels"

@@ -62,12 +62,16 @@ def false_reject_threshold(good: Sequence[float], target: float) -> float:
 def balanced_threshold(good: Sequence[float], defects: Sequence[float]) -> float:
     """The least sum of both error rates, each smoothed so that a gap is split, not hugged."""
     good_logs, defect_logs = _logs(good), _logs(defects)
+    # Good parts score in a narrow range and defects in a wide one, whose low tail needs room.
     spread = math.sqrt((good_logs.var() + defect_logs.var()) / 2)
-    width = max(0.5 * spread * (len(good) + len(defects)) ** -0.2, _LEAST_SPREAD)
+    good_width, defect_width = (
+        max(0.5 * (logs.std() + spread / 2) * len(logs) ** -0.2, _LEAST_SPREAD)
+        for logs in (good_logs, defect_logs)
+    )
     middles = np.median(good_logs), np.median(defect_logs)
     candidates = np.linspace(min(middles), max(middles), 512)[:, None]
-    false_rejects = special.expit((good_logs - candidates) / width).mean(axis=1)
-    escapes = special.expit((candidates - defect_logs) / width).mean(axis=1)
+    false_rejects = special.expit((good_logs - candidates) / good_width).mean(axis=1)
+    escapes = special.expit((candidates - defect_logs) / defect_width).mean(axis=1)
     return math.exp(candidates[np.argmin(false_rejects + escapes), 0])
 
 

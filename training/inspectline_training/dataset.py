@@ -7,7 +7,6 @@ from typing import Literal
 
 from inspectline_models.captures.paths import IMAGE_SUFFIXES, envi_partner, visible
 from inspectline_models.errors import UsageError
-from inspectline_training.progress import note
 
 GOOD = "good"
 _GOOD_NAMES = {GOOD, "ok", "normal"}
@@ -63,11 +62,12 @@ def _captures(folder: Path) -> list[Path]:
     captures = []
     for entry in visible(folder):
         suffix = entry.suffix.lower()
-        if entry.is_dir() or suffix in IMAGE_SUFFIXES or suffix == ".hdr":
-            captures.append(entry)
-        elif suffix in _SIDECARS:
-            note(f"{entry} is not a capture, and is left out")
-        elif envi_partner(entry) is None:
+        if (
+            entry.is_dir()
+            or suffix in IMAGE_SUFFIXES
+            or suffix == ".hdr"
+            or (suffix not in _SIDECARS and envi_partner(entry) is None)
+        ):
             captures.append(entry)
     return captures
 

@@ -27,6 +27,7 @@ class Outcome:
     part: Part
     verdict: Verdict
     score: float | None
+    fresh: bool = False  # scored, and neither used in training nor a copy of another
 
 
 @dataclass(frozen=True)
@@ -97,20 +98,23 @@ def evaluate(judge: Judge, root: Path, hints: Hints) -> Evaluation:
                 notes.append(f"{part.path} is undecided and has no score: {error}.")
                 continue
         judgement = judge.judge(samples)
-        outcomes.append(Outcome(part, judgement.verdict, judgement.score))
         key = digest(capture.samples)
+        fresh = key not in trained_on and key not in seen
+        outcomes.append(Outcome(part, judgement.verdict, judgement.score, fresh))
         familiar += key in trained_on
         if seen.setdefault(key, part.path) != part.path:
             notes.append(f"{part.path} is identical to {seen[key]}.")
         if tally and (part.mask or not part.defective):
-            mask = part.mask and read_mask(part.mask, samples.shape[1:])
+            mask = read_mask(part.mask, samples.shape[1:]) if part.mask else None
             tally.add(judgement.anomaly_map.pixels(), mask)
     if familiar:
         notes.append(f"{familiar} of these captures were used in training: the figures flatter.")
     return _summarise(outcomes, tally.metrics() if tally else None, notes)
 
 
-def _summarise(outcomes: list[Outcome], pixels: PixelMetrics | None, notes: list[str]) -> Evaluation:
+def _summarise(
+    outcomes: list[Outcome], pixels: PixelMetrics | None, notes: list[str]
+) -> Evaluation:
     good = [outcome for outcome in outcomes if not outcome.part.defective]
     good_verdicts = [outcome.verdict for outcome in good]
     defect_verdicts = [outcome.verdict for outcome in outcomes if outcome.part.defective]
@@ -119,8 +123,12 @@ def _summarise(outcomes: list[Outcome], pixels: PixelMetrics | None, notes: list
     classes = {}
     for label in dict.fromkeys(outcome.part.label for outcome in outcomes):
         members = [outcome for outcome in outcomes if outcome.part.label == label]
-        passed, rejected, unsure = (sum(each.verdict is kind for each in members) for kind in Verdict)
-        classes[label] = ClassResult(len(members), passed, rejected, unsure, _auroc_of(good + members))
+        passed, rejected, unsure = (
+            sum(each.verdict is kind for each in members) for kind in Verdict
+        )
+        classes[label] = ClassResult(
+            len(members), passed, rejected, unsure, _auroc_of(good + members)
+        )
     return Evaluation(
         outcomes,
         _auroc_of(outcomes),

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,7 +43,8 @@ def export(network: nn.Module, inputs: tuple[Tensor, ...], any_size: bool) -> by
     model = program.model_proto
     # Debugging metadata holds this machine's paths, and would make equal recipes hash differently.
     graph = model.graph
-    for item in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
+    items: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info]
+    for item in items:
         item.ClearField("metadata_props")
     return bytes(model.SerializeToString())
 

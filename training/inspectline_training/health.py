@@ -23,8 +23,10 @@ def learn_health(captures: Iterable[Samples], spec: InputSpec) -> Health:
     levels, spreads, traits, peaks, at_peak, distinct = [], [], [], [], [], True
     for samples in captures:
         vitals = measure(samples)
-        # A scan may hold any stretch of the belt, bare or full, so any pixel's level may be its mean.
-        levels += list(np.quantile(vitals.probes, [0.01, 0.99], axis=1)) if spectral else [vitals.level]
+        # A scan may show bare belt or only product, so any pixel's level may be its mean.
+        levels += (
+            list(np.quantile(vitals.probes, [0.01, 0.99], axis=1)) if spectral else [vitals.level]
+        )
         spreads.append(vitals.spread)
         traits.append(vitals.traits)
         peaks.append(float(samples.max()))

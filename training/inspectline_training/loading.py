@@ -56,9 +56,14 @@ class Loader:
     spec: InputSpec
     layout: Layout | None = None
 
-    def samples(self, part: Part) -> Samples:
+    def read(self, part: Part) -> tuple[Samples, Samples]:
+        """The whole capture, and what the graph reads of it."""
         with naming(part.path):
-            return check(decode(read_files(part.path), self.spec, Hints(self.layout)), self.spec)
+            capture = decode(read_files(part.path), self.spec, Hints(self.layout))
+            return capture.samples, check(capture, self.spec)
+
+    def samples(self, part: Part) -> Samples:
+        return self.read(part)[1]
 
     def mask(self, part: Part, samples: Samples) -> Mask | None:
         """None where the part has no mask, or an empty one."""
@@ -68,21 +73,19 @@ class Loader:
 
 @dataclass(frozen=True)
 class Survey:
-    loader: Loader
     parts: list[Part]  # each readable, and no two alike
     digests: list[int]
 
 
-def survey(root: Path, layout: Layout | None, spectral: bool = False) -> Survey:
+def survey(root: Path, loader: Loader) -> Survey:
     parts = find_parts(root, "train")
-    loader = Loader(_usual_spec(parts, layout, spectral), layout)
     seen: dict[int, Part] = {}
     if has_own_split(root):
-        seen = {digest(loader.samples(part)): part for part in find_parts(root, "test")}
+        seen = {digest(loader.read(part)[0]): part for part in find_parts(root, "test")}
     kept = {}
     # Defects come first: a capture filed under both labels must not teach that it is good.
     for part in track(sorted(parts, key=lambda part: not part.defective), "Reading captures"):
-        samples = loader.samples(part)
+        samples, _ = loader.read(part)
         loader.mask(part, samples)
         key = digest(samples)
         if key in seen:
@@ -91,12 +94,12 @@ def survey(root: Path, layout: Layout | None, spectral: bool = False) -> Survey:
             seen[key] = kept[key] = part
     if (good := sum(not part.defective for part in kept.values())) < _FEWEST_GOOD:
         raise UsageError(f"training needs at least {_FEWEST_GOOD} different good parts, got {good}")
-    return Survey(loader, list(kept.values()), list(kept))
+    return Survey(list(kept.values()), list(kept))
 
 
-def _usual_spec(parts: list[Part], layout: Layout | None, spectral: bool) -> InputSpec:
+def usual_spec(root: Path, layout: Layout | None, spectral: bool = False) -> InputSpec:
     """The form that most of a few good captures have, so that an odd one out gets the blame."""
-    good = [part for part in parts if not part.defective]
+    good = [part for part in find_parts(root, "train") if not part.defective]
     specs = []
     for part in good[:: max(len(good) // _VOTERS, 1)][:_VOTERS]:
         with naming(part.path):
@@ -110,7 +113,9 @@ def _spec_of(capture: Capture, spectral: bool) -> InputSpec:
     if dtype not in get_args(SampleType):
         raise WrongTypeError(f"expected samples of {', '.join(get_args(SampleType))}, got {dtype}")
     if spectral and capture.wavelengths is not None and len(capture.wavelengths) != channels:
-        raise WrongShapeError(f"it lists {len(capture.wavelengths)} wavelengths for {channels} bands")
+        raise WrongShapeError(
+            f"it lists {len(capture.wavelengths)} wavelengths for {channels} bands"
+        )
     return InputSpec.model_validate(
         {"channels": channels, "height": height, "width": width, "dtype": dtype}
         | ({"bands": range(channels), "wavelengths": capture.wavelengths} if spectral else {})

@@ -1,5 +1,6 @@
 """The last steps of all training: export, verify, calibrate, write."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,9 +42,11 @@ class Fitted:
     loader: Loader
     split: Split
     digests: list[int]
-    settings: dict[str, str | int | float]
+    settings: Mapping[str, str | int]
     references: References | None = None
     sensor_regions: tuple[tuple[int, int], ...] | None = None
+    line_reach: int | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict)
 
 
 def package(job: Job, fitted: Fitted) -> Recipe:
@@ -51,7 +54,7 @@ def package(job: Job, fitted: Fitted) -> Recipe:
     example = fitted.loader.samples(split.held_out[0])
     for _ in track([network], "Exporting"):
         model = export(network, graph_inputs(example, fitted.references), spec.bands is not None)
-    graph = Graph(model, "cpu")
+    graph = Graph(model, "cpu", fitted.line_reach)
 
     holds_defects = any(part.defective for part in split.held_out)
     scores, backgrounds = {}, []
@@ -68,7 +71,7 @@ def package(job: Job, fitted: Fitted) -> Recipe:
     )
 
     files = {MODEL: model, DIGESTS: npy_bytes(np.array(fitted.digests, np.uint64))}
-    files |= reference_files(fitted.references)
+    files |= {**reference_files(fitted.references), **fitted.files}
     nearest = min(scores, key=lambda part: abs(scores[part] - threshold))
     telling = [nearest, max(scores, key=scores.__getitem__), min(scores, key=scores.__getitem__)]
     golden: list[Golden] = []
@@ -90,6 +93,7 @@ def package(job: Job, fitted: Fitted) -> Recipe:
         calibration=calibration,
         heatmap=HeatmapSpec(stride=fitted.stride, calm=float(np.median(backgrounds))),
         health=learn_health(map(fitted.loader.samples, track(everything, "Learning health")), spec),
+        line_reach=fitted.line_reach,
         sensor_regions=fitted.sensor_regions,
         training={"seed": job.seed, **counts, **fitted.settings},
         golden=tuple(golden),

@@ -41,7 +41,9 @@ class PixelTally:
         found, alarms = defective.cumsum(), clear.cumsum()
         return PixelMetrics(
             auroc=float((clear * (found - defective / 2)).sum() / (found[-1] * alarms[-1])),
-            average_precision=float((defective * found / (found + alarms).clip(1)).sum() / found[-1]),
+            average_precision=float(
+                (defective * found / (found + alarms).clip(1)).sum() / found[-1]
+            ),
             peak_on_defect=float(np.mean(self._hits)),
             masked_parts=len(self._hits),
         )

@@ -1,12 +1,15 @@
 """Progress bars and notes, on standard error."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from rich import progress
 from rich.console import Console
 
 Item = TypeVar("Item")
+_quiet = ContextVar("quiet", default=False)
 
 
 def _console() -> Console:
@@ -14,6 +17,9 @@ def _console() -> Console:
 
 
 def track(items: Sequence[Item], description: str) -> Iterator[Item]:
+    if _quiet.get() or not items:
+        yield from items
+        return
     columns = (
         progress.TextColumn("{task.description:<22}", markup=False),
         progress.BarColumn(),
@@ -21,7 +27,21 @@ def track(items: Sequence[Item], description: str) -> Iterator[Item]:
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
     with progress.Progress(*columns, console=_console(), refresh_per_second=2) as bar:
-        yield from bar.track(items, description=description)
+        try:
+            yield from bar.track(items, description=description)
+        except GeneratorExit:  # the loop failed, and its error is to stand alone
+            bar.live.transient = True
+            raise
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """For the steps of a job that has a bar of its own."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
 
 
 def note(text: str) -> None:

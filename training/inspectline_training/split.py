@@ -29,8 +29,18 @@ def split_parts(parts: list[Part], seed: int) -> Split:
         for before, part in zip(defective[3::5], defective[4::5], strict=False)
         if before.label == part.label and len(defective) >= _FEW_DEFECTS
     ]
-    return Split(good[spare:], [part for part in defective if part not in held], good[:spare] + held)
+    return Split(
+        good[spare:], [part for part in defective if part not in held], good[:spare] + held
+    )
 
 
 def _shuffled(parts: list[Part], seed: int) -> list[Part]:
     return [parts[index] for index in np.random.default_rng(seed).permutation(len(parts))]
+
+
+def split_for_study(parts: list[Part], seed: int) -> Split:
+    """A third of each class is held out, to compare scorers on."""
+    ordered = sorted(_shuffled(parts, seed), key=lambda part: (part.defective, part.label))
+    rest = [part for index, part in enumerate(ordered) if index % 3 != 2]
+    good = [part for part in rest if not part.defective]
+    return Split(good, [part for part in rest if part.defective], ordered[2::3])

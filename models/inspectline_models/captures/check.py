@@ -35,10 +35,9 @@ def select_bands(capture: Capture, spec: InputSpec, dtype: np.dtype[np.generic])
     if samples.dtype.kind == "f":
         peaks = np.maximum(samples.max(axis=(1, 2)), -samples.min(axis=(1, 2))).astype(float)
         if len(bad := np.flatnonzero(~(peaks <= _LARGEST_SAMPLE))):
-            channel = spec.bands[bad[0]] if spec.bands else bad[0]
             raise NotFiniteError(
                 f"expected finite samples within ±{_LARGEST_SAMPLE:g}, "
-                f"got {peaks[bad[0]]:g} in channel {channel}"
+                f"got {peaks[bad[0]]:g} in {spec.channel_name(bad[0])}"
             )
     return samples
 

@@ -28,7 +28,9 @@ def envi_partner(path: Path) -> Path | None:
         return None
     else:
         endings = [(path.name, ".hdr"), (path.stem, ".hdr")]
-    partners = (path.with_name(stem + case(end)) for stem, end in endings for case in (str, str.upper))
+    partners = (
+        path.with_name(stem + case(end)) for stem, end in endings for case in (str, str.upper)
+    )
     return next((partner for partner in partners if partner.is_file()), None)
 
 

@@ -27,7 +27,9 @@ def read_raw(
         raise WrongTypeError(f"expected {spec.dtype} samples, got 12-bit {packing}")
     sizes = raw_sizes(spec, shape, packing)
     if len(body) not in sizes:
-        expected = " or ".join(f"{size:,} bytes for {describe_shape(sizes[size])}" for size in sizes)
+        expected = " or ".join(
+            f"{size:,} bytes for {describe_shape(sizes[size])}" for size in sizes
+        )
         hint = "; any other size needs shape=C,H,W" if spec.bands and not shape else ""
         raise WrongShapeError(
             f"expected an image file or raw {packing or spec.dtype} samples ({expected}), "

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from inspectline_models.networks.blender import Blender
 from inspectline_models.networks.conditioning import Conditioning
@@ -80,7 +82,9 @@ class McdNetwork(nn.Module):
         self.register_buffer("difference_gain", torch.ones(()))
         self.register_buffer("outside", torch.zeros(channels, 1, 1))  # stands in beyond `region`
         self.register_buffer("region", region)
-        self.register_buffer("region_cells", None if region is None else cell_maxima(region.float()))
+        self.register_buffer(
+            "region_cells", None if region is None else cell_maxima(region.float())
+        )
 
     def compare(self, images: Tensor) -> Comparison:
         conditioned = blend = learned = self.conditioning(images)
@@ -114,6 +118,8 @@ class McdNetwork(nn.Module):
         """A whole capture's difference map and, unless plain, its teacher features."""
         if self.region is not None:
             capture = torch.where(self.region, capture.float(), self.outside)
+        if capture.requires_grad:  # recompute each tile for the gradient, rather than keep them all
+            return tiled(partial(checkpoint, self._tile, use_reentrant=False), capture, STRIDE)
         return tiled(self._tile, capture, STRIDE)
 
     def pool(self, cells: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,13 @@ from inspectline_models.errors import UsageError
 class Teacher(nn.Module):
     """A timm model's features at the given strides, and none of its deeper layers."""
 
-    def __init__(self, name: str, strides: tuple[int, ...], weights: Path | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        strides: tuple[int, ...],
+        weights: Path | None = None,
+        pretrained: bool = True,
+    ) -> None:
         super().__init__()
         name = name.removeprefix("timm/")
         if weights is not None and not weights.is_file():
@@ -28,7 +34,7 @@ class Teacher(nn.Module):
         try:
             self.model: Any = timm.create_model(
                 name,
-                pretrained=True,
+                pretrained=pretrained,
                 features_only=True,
                 out_indices=stages,
                 pretrained_cfg_overlay={"file": str(weights)} if weights else None,
@@ -38,7 +44,7 @@ class Teacher(nn.Module):
             advice = "" if weights else "; with no internet, pass --teacher-weights FILE"
             cause = str(error).strip().partition("\n")[0][:200]
             raise UsageError(f"cannot {source} for teacher '{name}': {cause}{advice}") from error
-        self.widths: list[int] = self.model.feature_info.channels()
+        self.widths: list[int] = [blank.feature_info.channels()[stage] for stage in stages]
         self.requires_grad_(False).eval()
 
     def train(self, mode: bool = True) -> Self:

@@ -6,9 +6,11 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from asyncua import Server, ua
+from asyncua import ua
 from asyncua.common.callback import CallbackType
 from asyncua.crypto.permission_rules import User, UserRole
+from asyncua.server.server import Server
+from asyncua.server.user_managers import UserManager
 
 from inspectline_models.errors import UsageError
 from inspectline_service.fieldbus.signals import SignalBoard, Signals
@@ -32,7 +34,7 @@ _VARIABLES = {
 }
 
 
-class _Anonymous:
+class _Anonymous(UserManager):
     """asyncua's own user manager makes anyone who calls themselves admin one."""
 
     def get_user(self, *_credentials: object, **_named: object) -> User:
@@ -57,10 +59,10 @@ async def serve_opcua(board: SignalBoard, host: str, port: int) -> AsyncIterator
     nodes = {}
     for station in board.stations:
         parent = await server.nodes.objects.add_object(
-            ua.NodeId(station, space), ua.QualifiedName(station, space)
+            ua.NodeId(ua.String(station), ua.Int16(space)), ua.QualifiedName(station, space)
         )
         for name in _VARIABLES:
-            node = ua.NodeId(f"{station}/{name}", space)
+            node = ua.NodeId(ua.String(f"{station}/{name}"), ua.Int16(space))
             value = _data_value(board.read(station), name).Value
             await parent.add_variable(node, ua.QualifiedName(name, space), value)
             nodes[station, name] = node
@@ -73,7 +75,9 @@ async def serve_opcua(board: SignalBoard, host: str, port: int) -> AsyncIterator
             shown[station] = signals
             for name, (field, _) in _VARIABLES.items():
                 if before is None or getattr(signals, field) != getattr(before, field):
-                    await server.write_attribute_value(nodes[station, name], _data_value(signals, name))
+                    await server.write_attribute_value(
+                        nodes[station, name], _data_value(signals, name)
+                    )
 
     async def keep_publishing() -> None:
         while True:
@@ -85,7 +89,9 @@ async def serve_opcua(board: SignalBoard, host: str, port: int) -> AsyncIterator
     try:
         await server.start()
     except OSError as error:
-        raise UsageError(f"cannot listen for OPC UA on {host} port {port}: {error.strerror}") from error
+        raise UsageError(
+            f"cannot listen for OPC UA on {host} port {port}: {error.strerror}"
+        ) from error
     publisher = asyncio.create_task(keep_publishing())
     try:
         yield

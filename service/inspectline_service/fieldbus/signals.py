@@ -40,7 +40,9 @@ class SignalBoard:
         status = (ready, state.busy > 0, self._heartbeat, counter)
         result = state.result
         # While the same part is being inspected again, its earlier verdict is withdrawn.
-        if result is None or (result.part and self._inspector.stations.pending((station, result.part))):
+        if result is None or (
+            result.part and self._inspector.stations.pending((station, result.part))
+        ):
             return Signals(*status)
         return Signals(
             *status,

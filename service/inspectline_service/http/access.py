@@ -76,5 +76,7 @@ class Access:
                 return None
         elif scheme.lower() != "bearer":
             return None
-        matches = (role for role, token in self._tokens.items() if hmac.compare_digest(given, token))
+        matches = (
+            role for role, token in self._tokens.items() if hmac.compare_digest(given, token)
+        )
         return next(matches, None)

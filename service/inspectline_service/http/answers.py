@@ -73,12 +73,16 @@ def result_body(result: Result) -> ResultBody:
 
 
 def binary(content: bytes, media_type: str, status: int = 200) -> Response:
-    headers = _HEADERS | ({"www-authenticate": 'Basic realm="inspectline"'} if status == 401 else {})
+    headers = _HEADERS | (
+        {"www-authenticate": 'Basic realm="inspectline"'} if status == 401 else {}
+    )
     return Response(content, status, headers, media_type)
 
 
 def as_json(body: BaseModel, status: int = 200, whole: bool = False) -> Response:
-    return binary(body.model_dump_json(exclude_unset=not whole).encode(), "application/json", status)
+    return binary(
+        body.model_dump_json(exclude_unset=not whole).encode(), "application/json", status
+    )
 
 
 def plc_line(code: int, part: str | None, key: int = 0, score: int = 0, error: int = 0) -> Response:

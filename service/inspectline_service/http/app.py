@@ -53,10 +53,14 @@ def create_app(inspector: Inspector, uploads: Uploads, access: Access) -> ASGIAp
             problem = error.errors()[0]
             error = UsageError(f"{problem['loc'][-1]}: {problem['msg']}")
             if await _fail_attempt(request, uploads, error):  # which counts and logs it
-                return refuse(error.failure(), request.query_params.get("format"), _part_of(request))
+                return refuse(
+                    error.failure(), request.query_params.get("format"), _part_of(request)
+                )
         if isinstance(error, HTTPException):
             kind = NotFoundError if error.status_code == 404 else UsageError
-            response = refused(request, Failure(kind.name, kind.number, error.status_code, error.detail))
+            response = refused(
+                request, Failure(kind.name, kind.number, error.status_code, error.detail)
+            )
             response.headers.update(error.headers or {})
             return response
         if not isinstance(error, InspectlineError):
@@ -86,7 +90,7 @@ def _part_of(request: Request) -> str | None:
 
 
 async def _fail_attempt(request: Request, uploads: Uploads, error: UsageError) -> bool:
-    """A submission with a bad option is a failed attempt: the part's earlier pass must not stand."""
+    """A submission with a bad option is a failed attempt: an earlier pass must not stand."""
     station, part = request.query_params.get("station") or "default", _part_of(request)
     if request.scope["route"].name in ("inspect", "put_channel"):
         with suppress(UsageError):

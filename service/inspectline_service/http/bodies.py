@@ -97,6 +97,8 @@ def _split(body: bytes, content_type: str) -> list[tuple[str, File]]:
     named = [part for part in parts if b"filename" in part[0]] or parts
     files = []
     for options, chunks in named:
-        field, file = (options.get(key, b"").decode(errors="replace") for key in (b"name", b"filename"))
+        field, file = (
+            options.get(key, b"").decode(errors="replace") for key in (b"name", b"filename")
+        )
         files.append((field, File(file or field, b"".join(chunks))))
     return files

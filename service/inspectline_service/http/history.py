@@ -63,7 +63,9 @@ def add_history(app: FastAPI, store: ResultStore) -> None:
         name = store.get(id).capture
         if name is None or not (path := store.captures.path(name)).is_file():
             raise NotFoundError(f"the capture of result {id} was not kept")
-        return FileResponse(path, media_type="application/octet-stream", filename=f"{id}{path.suffix}")
+        return FileResponse(
+            path, media_type="application/octet-stream", filename=f"{id}{path.suffix}"
+        )
 
     @app.put("/v1/results/{id}/label", response_model=ResultBody)
     def label(id: Id, label: Annotated[str, Query(min_length=1, max_length=64)]) -> Response:

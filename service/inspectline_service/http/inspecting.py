@@ -87,7 +87,9 @@ def add_inspecting(app: FastAPI, inspector: Inspector, uploads: Uploads, bodies:
         else:
             body = result_body(result)
             if options.heatmap == "inline" and result.id and result.score is not None:
-                heatmap = done.heatmap or await asyncio.to_thread(inspector.store.heatmap, result.id)
+                heatmap = done.heatmap or await asyncio.to_thread(
+                    inspector.store.heatmap, result.id
+                )
                 height, width = heatmap.anomaly_map.size
                 small = height * width <= _SMALL_MAP_PIXELS
                 png = heatmap.png() if small else await asyncio.to_thread(heatmap.png)
@@ -108,7 +110,9 @@ def add_inspecting(app: FastAPI, inspector: Inspector, uploads: Uploads, bodies:
             files = [file for _, file in await bodies.files(request)]
         except InspectlineError as error:
             return await answer(order, await inspector.fail(attempt, error), options)
-        return await answer(order, await inspector.inspect(attempt, files, options.hints(limit)), options)
+        return await answer(
+            order, await inspector.inspect(attempt, files, options.hints(limit)), options
+        )
 
     @app.put(
         "/v1/recipes/{recipe}/parts/{part:path}/channels/{n}",

@@ -89,7 +89,9 @@ def add_recipes(app: FastAPI, catalog: Catalog, bodies: Bodies, limit: int) -> N
         return as_json(_describe(catalog, name), whole=True)
 
     @app.put(
-        "/v1/recipes/{recipe}/references/{kind}", response_model=RecipeBody, openapi_extra=BINARY_BODY
+        "/v1/recipes/{recipe}/references/{kind}",
+        response_model=RecipeBody,
+        openapi_extra=BINARY_BODY,
     )
     async def put_reference(
         request: Request, recipe: str, kind: Kind, options: Annotated[BodyOptions, Query()]

@@ -64,7 +64,7 @@ class ResultStore:
         last_check: Callable[[], None] = lambda: None,
     ) -> Result:
         """Returns once the result is on disk. `last_check` may veto it, with no write between."""
-        row = vars(result) | {
+        row: dict[str, Any] = vars(result) | {
             "regions": [vars(region) for region in result.regions],
             "failure": result.failure and vars(result.failure),
             "capture_bytes": None,

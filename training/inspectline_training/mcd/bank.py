@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from inspectline_models.arrays import Floats, Mask, Samples
-from inspectline_models.networks.mcd import PEAK_CELLS, McdNetwork
 from inspectline_models.networks.layers import peak_mean
+from inspectline_models.networks.mcd import PEAK_CELLS, McdNetwork
 from inspectline_training.dataset import Part
 from inspectline_training.loading import Loader
 from inspectline_training.mcd import windows
@@ -50,7 +50,11 @@ class Bank:
 
     @torch.no_grad()
     def _cells(self, samples: Samples) -> Floats:
-        cells: Floats = self._network.eval()(windows.as_batch([Window(samples)], self._device))[1][0].cpu().numpy()
+        cells: Floats = (
+            self._network.eval()(windows.as_batch([Window(samples)], self._device))[1][0]
+            .cpu()
+            .numpy()
+        )
         return cells
 
     def random_good(self, parts: list[Part]) -> list[Window]:
@@ -87,7 +91,9 @@ class Bank:
             if mask is not None:
                 points = windows.random_points(mask, count, self._rng)
             else:
-                points = [(0, 0)] if self.whole else windows.highest_points(self._cells(samples), count)
+                points = (
+                    [(0, 0)] if self.whole else windows.highest_points(self._cells(samples), count)
+                )
             bags.append([windows.cut(samples, mask, point, self._rng) for point in points])
         return bags
 

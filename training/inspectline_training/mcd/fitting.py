@@ -13,7 +13,7 @@ from inspectline_training.loading import Loader
 from inspectline_training.mcd.bank import Bank
 from inspectline_training.mcd.losses import local_loss, whole_image_loss
 from inspectline_training.mcd.presets import Preset
-from inspectline_training.mcd.synthetic import log_uniform, paint_defects
+from inspectline_training.mcd.synthetic import crowd, log_uniform, paint_defects
 from inspectline_training.mcd.windows import Window, as_batch, jittered
 from inspectline_training.optimise import mixed_precision, optimise
 from inspectline_training.progress import track
@@ -26,6 +26,7 @@ _BLEND_PENALTY = 16.0
 _SYNTHETIC_WEIGHT = 0.4  # beside a real defect
 _EXPOSURE = 1.65  # the largest factor by which a training window is brightened or dimmed
 _CHANNEL_JITTER = 0.1
+_CROWDED_STEPS = 0.8  # in these, one real defect gets a harmless mark on top
 _RERANK_STEPS = 100
 _CONDITIONING_SAMPLES = 30_000_000
 _FEATURE_CELLS = 2_000_000  # good cells kept to fit the novelty term: 512 MB
@@ -75,7 +76,11 @@ class Fitter:
         preset = self._preset
         trained = [each for each in self._network.parameters() if each.requires_grad]
         return torch.optim.AdamW(
-            trained, preset.learning_rate, preset.betas, weight_decay=preset.weight_decay, fused=True
+            trained,
+            preset.learning_rate,
+            preset.betas,
+            weight_decay=preset.weight_decay,
+            fused=True,
         )
 
     def _draw(self, windows: list[Window], count: int) -> list[Window]:
@@ -102,12 +107,18 @@ class Fitter:
         if step % _RERANK_STEPS == 0:
             self._defects = [self._bank.likeliest(bag) for bag in self._bags]
         batch = self._preset.batch
-        good, synthetic, real = batch * 7 // 16, batch // 4, min(batch * 5 // 16, len(self._defects))
+        good, synthetic, real = (
+            batch * 7 // 16,
+            batch // 4,
+            min(batch * 5 // 16, len(self._defects)),
+        )
         windows = self._draw(self._good, good + synthetic) + self._draw_defects(real)
         images, masks = jittered(windows, self._rng, self._device)
         painted = slice(good, good + synthetic)
         spread = self._network.conditioning.spread
         images[painted], masks[painted] = paint_defects(images[painted], images[:good], spread)
+        if real and self._rng.random() < _CROWDED_STEPS:
+            images[-1:] = crowd(images[-1:], masks[-1:], images[:1])
         gains = (_CHANNEL_JITTER * torch.randn_like(images[:, :, :1, :1])).exp()
         images *= gains * log_uniform(images, 1 / _EXPOSURE, _EXPOSURE)
         comparison = self._compare(images)
@@ -123,7 +134,7 @@ class Fitter:
 
     @torch.no_grad()
     def _fit_scales(self) -> None:
-        """Fit the novelty term, and scale both terms so that nine good parts in ten stay under 1."""
+        """Fit the novelty term, and scale both terms so that 9 good parts in 10 stay under 1."""
         network, differences, features = self._network.eval(), [], []
         if network.novelty is None:
             return
@@ -134,6 +145,9 @@ class Fitter:
             features.append(feature.half())
         network.novelty.fit(features)
         novelties = [network.novelty(each.float()) for each in features]
-        for gain, maps in ((network.difference_gain.fill_(1), differences), (network.novelty.gain, novelties)):
+        for gain, maps in (
+            (network.difference_gain.fill_(1), differences),
+            (network.novelty.gain, novelties),
+        ):
             scores = torch.cat([network.pool(cells)[0] for cells in maps])
             gain /= scores.quantile(0.9).clamp(min=1e-3)

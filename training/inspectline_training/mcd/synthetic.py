@@ -80,15 +80,40 @@ def _texture(images: Tensor, donors: Tensor, spread: Tensor) -> tuple[Tensor, Te
     return images + mask * (grain - own + spread * uniform(images, -1.5, 1.5)), mask
 
 
-def _remix(images: Tensor) -> tuple[Tensor, Tensor]:
-    """The part's strongest harmless mark, with its channels mixed up: right shape, wrong relation."""
-    detail = without_shading(images)
+def _strongest_mark(detail: Tensor) -> tuple[Tensor, Tensor]:
+    """A soft mask of each image's strongest mark away from its edges, and its flat index."""
     energy = local_mean(local_mean(detail.square().mean(1, keepdim=True), 5), 5)
-    (y, x), (height, width) = _coordinates(images), images.shape[2:]
-    energy = energy * (((y - height // 2).abs() < 0.44 * height) & ((x - width // 2).abs() < 0.44 * width))
-    top, at = (each[:, None, None, None] for each in energy.flatten(1).max(1))
+    (y, x), (height, width) = _coordinates(detail), detail.shape[2:]
+    inside = ((y - height // 2).abs() < 0.44 * height) & ((x - width // 2).abs() < 0.44 * width)
+    top, at = (each[:, None, None, None] for each in (energy * inside).flatten(1).max(1))
     distance = (y - at // width) ** 2 + (x - at % width) ** 2
-    mask = (-((distance / 200) ** 2)).exp() * (4 * (energy / (top + 1e-30) - 0.3)).clamp(0, 1)
+    prominence = (4 * (energy * inside / (top + 1e-30) - 0.1)).clamp(0, 1)
+    return (-((distance / 200) ** 2)).exp() * prominence, at.flatten()
+
+
+def crowd(images: Tensor, masks: Tensor, donors: Tensor) -> Tensor:
+    """Lay a good part's strongest mark over each defect: dust must not excuse what is under it."""
+    detail, width = without_shading(donors), images.shape[3]
+    marks, sources = _strongest_mark(detail)
+    energy = local_mean(without_shading(images).square().mean(1, keepdim=True), 5) * masks
+    moved = []
+    for mark, source, target in zip(
+        marks * detail, sources.tolist(), energy.flatten(1).argmax(1).tolist(), strict=True
+    ):
+        down, right = torch.randint(-6, 7, (2,)).tolist()
+        moved.append(
+            mark.roll(
+                (target // width - source // width + down, target % width - source % width + right),
+                (1, 2),
+            )
+        )
+    return images + torch.stack(moved)
+
+
+def _remix(images: Tensor) -> tuple[Tensor, Tensor]:
+    """The strongest harmless mark, with its channels mixed up: right shape, wrong relation."""
+    detail = without_shading(images)
+    mask, _ = _strongest_mark(detail)
     channels = images.shape[1]
     mixing = (3 * torch.randn(len(images), channels, channels, device=images.device)).softmax(2)
     mixed = torch.einsum("nab,nbhw->nahw", mixing, detail) * log_uniform(images, 1, 2)

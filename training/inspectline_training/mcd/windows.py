@@ -36,12 +36,16 @@ def window_size(height: int, width: int) -> Point:
 def cut(samples: Samples, mask: Mask | None, centre: Point, rng: Random) -> Window:
     """A window that holds `centre`, off its middle so that no place in it stands for a defect."""
     slices = []
-    for at, side, size in zip(centre, samples.shape[1:], window_size(*samples.shape[1:]), strict=True):
+    for at, side, size in zip(
+        centre, samples.shape[1:], window_size(*samples.shape[1:]), strict=True
+    ):
         start = at - size // 2 + int(rng.integers(-(size // 4), size // 4 + 1))
         start = min(max(start, 0), side - size)
         slices.append(slice(start, start + size))
     rows, columns = slices
-    return Window(samples[:, rows, columns].copy(), None if mask is None else mask[rows, columns].copy())
+    return Window(
+        samples[:, rows, columns].copy(), None if mask is None else mask[rows, columns].copy()
+    )
 
 
 def random_points(inside: Mask, count: int, rng: Random) -> list[Point]:

@@ -27,6 +27,11 @@ def labels_for(good: int, defective: int, classes: Sequence[str]) -> list[str]:
     return [GOOD] * good + [classes[index // 2 % len(classes)] for index in range(defective)]
 
 
+def write_capture(path: Path, part: Rendered) -> None:
+    metadata = {"axes": "CYX", "source": "simulated", **part.metadata}
+    tifffile.imwrite(path, part.samples, photometric="minisblack", metadata=metadata)
+
+
 def write_folds(out: Path, labels: Sequence[str], render: Callable[[int], Rendered]) -> None:
     """Parts alternate between `fold0` and `fold1`. The folder appears whole or not at all."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -39,10 +44,7 @@ def write_folds(out: Path, labels: Sequence[str], render: Callable[[int], Render
         part, fold = render(index), staging / f"fold{index % 2}"
         name = f"{label}_{index:04d}"
         (fold / label).mkdir(parents=True, exist_ok=True)
-        metadata = {"axes": "CYX", "source": "simulated", **part.metadata}
-        tifffile.imwrite(
-            fold / label / f"{name}.tif", part.samples, photometric="minisblack", metadata=metadata
-        )
+        write_capture(fold / label / f"{name}.tif", part)
         if part.mask is not None:
             (fold / "masks").mkdir(exist_ok=True)
             Image.fromarray(part.mask.astype(np.uint8) * 255).save(fold / "masks" / f"{name}.png")

@@ -29,10 +29,14 @@ def upgrade() -> None:
     op.create_index("results_by_time", "results", ["time"])
     op.create_index("results_by_part", "results", ["part", "station", "id"], sqlite_where=named)
     op.create_index("results_named", "results", ["station", "id"], sqlite_where=named)
-    op.create_index("results_kept", "results", ["verdict", "id", "capture_bytes"], sqlite_where=kept)
+    op.create_index(
+        "results_kept", "results", ["verdict", "id", "capture_bytes"], sqlite_where=kept
+    )
     op.create_table(
         "maps",
-        sa.Column("result_id", key, sa.ForeignKey("results.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column(
+            "result_id", key, sa.ForeignKey("results.id", ondelete="CASCADE"), primary_key=True
+        ),
         *(sa.Column(name, sa.Integer, nullable=False) for name in ("height", "width", "stride")),
         sa.Column("calm", sa.Double, nullable=False),
         sa.Column("cells", sa.LargeBinary, nullable=False),

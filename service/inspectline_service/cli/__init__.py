@@ -1,0 +1,44 @@
+"""The `inspectline` command. Its modules import lazily, so that `--help` answers at once.
+
+This package is the one place where serving and training meet.
+"""
+
+import sys
+
+import typer
+
+from inspectline_models.errors import InspectlineError
+from inspectline_service.cli import demo, scoring, serving, simulating, training
+
+_EXTRAS = {"asyncua": "opcua"} | dict.fromkeys(
+    ("torch", "timm", "onnx", "onnxscript", "safetensors", "sklearn", "matplotlib", "jinja2"),
+    "train",
+)
+
+app = typer.Typer(
+    help="Inline anomaly inspection: train a recipe, then serve it to the line.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(demo.demo)
+app.add_typer(simulating.app, name="simulate")
+app.add_typer(training.app, name="train")
+for command in (training.bands, scoring.calibrate, scoring.evaluate, scoring.score, serving.serve):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except InspectlineError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
+        )
+    except ModuleNotFoundError as error:
+        if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
+            raise
+        sys.exit(f'Error: this needs {error.name}; install it with: pip install ".[{extra}]"')

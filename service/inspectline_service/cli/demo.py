@@ -1,0 +1,70 @@
+"""`inspectline demo`: simulate, train, serve, and feed the server a running line."""
+
+import http.client
+import itertools
+import json
+import random
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from inspectline_service.cli import simulating, training
+from inspectline_service.settings import Settings
+
+_SECONDS_BETWEEN_PARTS = 0.5
+
+
+def demo(
+    port: Annotated[int, Option(min=1, max=65535)] = Settings.port,
+    folder: Annotated[Path, Option(help="Holds the parts, recipes and results.")] = Path(
+        "inspectline-demo"
+    ),
+) -> None:
+    """Simulate parts, train two recipes, serve them and run a line. Reruns reuse the recipes."""
+    from inspectline_service import server
+    from inspectline_training.dataset import find_parts
+
+    server.bind(Settings.host, port).close()  # find a taken port now, not after training
+    lines: dict[str, tuple[Callable[[Path], None], Callable[[Path, Path], None]]] = {
+        "panel": (simulating.panels, training.mcd),
+        "belt": (simulating.cubes, training.spectral),
+    }
+    parts = {}
+    for name, (simulate, train) in lines.items():
+        data, recipe = folder / "parts" / name, folder / "recipes" / name
+        if not data.exists():
+            simulate(data)
+        if not recipe.exists():
+            train(data / "fold0", recipe)
+        parts[name] = [part.path for part in find_parts(data / "fold1", "test")]
+    print(f"\nSimulated line. Results: http://{Settings.host}:{port}/v1/results  (Ctrl-C stops)\n")
+    threading.Thread(target=_feed, args=(port, parts), daemon=True).start()
+    server.serve(Settings(folder / "recipes", port=port, data=folder / "results"))
+
+
+def _feed(port: int, parts: dict[str, list[Path]]) -> None:
+    shuffled = {
+        name: itertools.cycle(random.sample(paths, len(paths))) for name, paths in parts.items()
+    }
+    connection, lot = http.client.HTTPConnection(Settings.host, port), time.strftime("%H%M%S")
+    for number, name in enumerate(itertools.cycle(parts), 1):
+        time.sleep(_SECONDS_BETWEEN_PARTS)
+        path, part = next(shuffled[name]), f"{lot}-{number:05d}"
+        try:
+            route = f"/v1/recipes/{name}/inspect?station={name}-camera&part={part}"
+            connection.request("POST", route, path.read_bytes())
+            answer = json.load(connection.getresponse())
+        except OSError:  # the server is starting or stopping
+            connection.close()
+            continue
+        outcome = answer.get(
+            "detail"
+        ) or "score {score:5.2f} / {threshold:.2f} in {latency_ms:.1f} ms".format_map(answer)
+        print(
+            f"{name:<6}{part}  {answer['verdict']:<10}{outcome}  (truly {path.parent.name})",
+            flush=True,
+        )

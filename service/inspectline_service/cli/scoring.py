@@ -1,0 +1,124 @@
+"""`inspectline score`, `evaluate` and `calibrate`."""
+
+import functools
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from inspectline_models.errors import CaptureError, InferenceError, UsageError
+from inspectline_models.verdict import Verdict
+from inspectline_service.cli.options import (
+    Data,
+    Device,
+    FalseReject,
+    Json,
+    LayoutOption,
+    RecipeFolder,
+    ReviewBand,
+    positive,
+    sizes,
+)
+from inspectline_service.cli.summary import print_evaluation, print_recipe
+
+
+def score(
+    recipe: RecipeFolder,
+    files: Annotated[
+        list[str], Argument(help="Captures: files, or folders of one file a channel.")
+    ],
+    as_json: Json = False,
+    layout: LayoutOption = None,
+    shape: Annotated[str | None, Option(metavar="C,H,W", help="Of raw files.")] = None,
+    packing: Annotated[
+        Literal["mono12p", "mono12packed"] | None, Option(help="Of raw files.")
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Judge captures as the server would. Exits 0 whatever the verdicts are."""
+    from inspectline_models.captures.decode import Hints
+    from inspectline_models.judge import Judge
+    from inspectline_models.recipe import load_recipe
+
+    stated = sizes(shape, 3, "--shape") if shape else None
+    hints = Hints(layout, (stated[0], stated[1], stated[2]) if stated else None, packing)
+    judge = Judge(load_recipe(recipe), device)
+    threshold = judge.recipe.manifest.threshold
+    for file in files:
+        line: dict[str, object] = {"file": file, "score": None, "threshold": threshold}
+        try:
+            judgement = judge.judge_path(Path(file), hints)
+            line |= {"score": judgement.score, "verdict": judgement.verdict}
+            text = f"score {judgement.score:.4g}, threshold {threshold:.4g}"
+        except (CaptureError, InferenceError) as error:
+            text = str(error)
+            line |= {"verdict": Verdict.UNDECIDED, "error": error.name, "detail": text}
+        print(json.dumps(line) if as_json else f"{line['verdict']:<10}{file}: {text}")
+
+
+def evaluate(
+    recipe: RecipeFolder,
+    data: Data,
+    as_json: Json = False,
+    report: Annotated[Path | None, Option(help="Write one self-contained HTML file.")] = None,
+    gradients: Annotated[
+        bool, Option("--gradients", help="Show in the report which channels drove each score.")
+    ] = False,
+    layout: LayoutOption = None,
+    device: Device = "auto",
+) -> None:
+    """Measure AUROC, accuracy, false rejects and escapes on a labelled data set."""
+    from inspectline_models.captures.decode import Hints
+    from inspectline_models.judge import Judge
+    from inspectline_models.recipe import load_recipe
+    from inspectline_training import evaluation
+
+    judge, hints, slopes = Judge(load_recipe(recipe), device), Hints(layout), None
+    if gradients:
+        if not report:
+            raise UsageError("--gradients needs --report")
+        from inspectline_training.mcd.gradients import gradient_maps, load_network
+
+        slopes = functools.partial(gradient_maps, load_network(judge.recipe))
+    result = evaluation.evaluate(judge, data, hints)
+    if as_json:
+        print(json.dumps({"threshold": judge.recipe.manifest.threshold, **result.summary()}))
+    else:
+        print(f"Recipe {judge.recipe.name}, version {judge.recipe.version}, on {data}")
+        print_evaluation(result)
+    if report:
+        from inspectline_training.reports.evaluation import write_report
+
+        write_report(report, judge, data, hints, result, slopes)
+
+
+def calibrate(
+    recipe: RecipeFolder,
+    data: Annotated[
+        Path | None, Argument(help="New labelled parts; without, the recipe's held-out scores.")
+    ] = None,
+    false_reject: FalseReject = None,
+    threshold: Annotated[
+        float | None, Option(parser=positive, metavar="SCORE", help="Set it by hand.")
+    ] = None,
+    review_band: ReviewBand = None,
+    out: Annotated[Path | None, Option(help="Write a new recipe here, not in place.")] = None,
+    layout: LayoutOption = None,
+) -> None:
+    """Set a new threshold without retraining, as a new version of the recipe."""
+    from inspectline_models.captures.decode import Hints
+    from inspectline_models.recipe import load_recipe
+    from inspectline_training.calibration import Policy
+    from inspectline_training.recalibration import recalibrate
+
+    if false_reject and threshold:
+        raise UsageError("give --false-reject or --threshold, not both")
+    if not (data or false_reject or threshold) and review_band is None:
+        raise UsageError("give DATA, --false-reject, --threshold or --review-band")
+    current = load_recipe(recipe)
+    band = current.manifest.review_band if review_band is None else review_band
+    policy = Policy(false_reject, threshold, band)
+    print_recipe(
+        recalibrate(current, data, policy, Hints(layout), out or recipe, not out), out or recipe
+    )

@@ -1,0 +1,64 @@
+"""What the commands print about a recipe or an evaluation."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from inspectline_models.recipe import Recipe
+    from inspectline_training.evaluation import Evaluation
+
+_RULES = {"both_classes": "from both classes", "manual": "set by hand"}
+_MOST_LISTED_BANDS = 24
+
+
+def _print_rows(rows: dict[str, str], notes: list[str] | tuple[str, ...]) -> None:
+    for name, text in rows.items():
+        print(f"  {name:<16}{text}")
+    for note in notes:
+        print(f"Note: {note}")
+
+
+def print_recipe(recipe: "Recipe", folder: Path) -> None:
+    from inspectline_training.calibration import describe_rate
+
+    manifest = recipe.manifest
+    spec, calibration = manifest.input, manifest.calibration
+    print(f"Recipe {recipe.name}, version {recipe.version}, is in {folder}")
+    rows = {
+        "input": spec.describe(),
+        "fitted on": "{good_parts} good and {defective_parts} defective parts".format_map(
+            manifest.training
+        ),
+    }
+    if spec.bands and len(spec.bands) <= _MOST_LISTED_BANDS:
+        rows["bands"] = ", ".join(spec.channel_name(band, True) for band in spec.bands)
+    if regions := manifest.sensor_regions:
+        rows["sensor regions"] = "; ".join(f"row {row}, height {height}" for row, height in regions)
+    rule = _RULES.get(calibration.rule) or f"for {100 * (calibration.target or 0):g}% false rejects"
+    rows["threshold"] = f"{manifest.threshold:.4g}, {rule}"
+    if manifest.review_band:
+        rows["review band"] = f"{100 * manifest.review_band:g}% under the threshold"
+    rows["false rejects"] = f"{describe_rate(calibration.false_rejects)}, held out"
+    if calibration.escapes.parts:
+        rows["escapes"] = f"{describe_rate(calibration.escapes)}, held out"
+    _print_rows(rows, calibration.notes)
+
+
+def print_evaluation(result: "Evaluation") -> None:
+    from inspectline_training.calibration import describe_rate
+
+    rows = {
+        "AUROC": "needs both classes" if result.auroc is None else f"{result.auroc:.4f}",
+        "accuracy": f"{result.accuracy:.1%} of {len(result.outcomes)} parts",
+        "false rejects": describe_rate(result.false_rejects),
+        "escapes": describe_rate(result.escapes),
+    }
+    if result.undecided.errors:
+        rows["undecided"] = describe_rate(result.undecided)
+    if pixels := result.pixels:
+        rows["heatmaps"] = (
+            f"pixel AUROC {pixels.auroc:.4f}, peak on the defect {pixels.peak_on_defect:.1%}"
+        )
+    for label, each in result.classes.items():
+        rows[f"{label}/ "] = f"{each.rejected} of {each.parts} rejected"
+    _print_rows(rows, result.notes)

@@ -1,0 +1,130 @@
+"""`inspectline train` and `inspectline bands`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from inspectline_service.cli.options import Data, FalseReject, LayoutOption, ReviewBand, Seed
+from inspectline_service.cli.summary import print_recipe
+
+app = typer.Typer(help="Train, export, calibrate and verify a recipe.", no_args_is_help=True)
+
+Out = Annotated[Path, Option(help="The recipe's folder; its name is the recipe's name.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace a recipe there; the old one moves to .versions/.")
+]
+PresetName = Annotated[Literal["fast", "paper"], Option(help="`paper` has the published settings.")]
+Steps = Annotated[int | None, Option(min=1, help="Optimiser steps, in place of the preset's.")]
+Bands = Annotated[int, Option(min=1, help="How many bands to choose.")]
+Exclude = Annotated[
+    list[str] | None, Option(metavar="NM-NM", help="Wavelengths to leave out. Repeatable.")
+]
+Group = Annotated[int, Option(min=1, help="Choose in aligned groups of this many sensor rows.")]
+Wavelengths = Annotated[Path | None, Option(help="A text file of each band's centre in nm.")]
+Dark = Annotated[Path | None, Option(help="A scan with the shutter closed.")]
+White = Annotated[Path | None, Option(help="A scan of the white standard.")]
+
+
+@app.command()
+def mcd(
+    data: Data,
+    out: Out,
+    seed: Seed = 0,
+    false_reject: FalseReject = None,
+    review_band: ReviewBand = None,
+    roi: Annotated[Path | None, Option(help="A mask: black pixels are not inspected.")] = None,
+    preset: PresetName = "fast",
+    steps: Steps = None,
+    teacher: Annotated[str | None, Option(help="A timm model, in place of the preset's.")] = None,
+    teacher_weights: Annotated[
+        Path | None, Option(help="The teacher's weights file, for a machine with no internet.")
+    ] = None,
+    layout: LayoutOption = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """A student/teacher detector for multi-light, multi-focus, grey or RGB captures."""
+    from inspectline_training.calibration import Policy
+    from inspectline_training.mcd.presets import PRESETS
+    from inspectline_training.mcd.train import train_mcd
+    from inspectline_training.packaging import Job
+
+    chosen = PRESETS[preset]
+    architecture = dataclasses.replace(
+        chosen.architecture, teacher=teacher or chosen.architecture.teacher
+    )
+    chosen = dataclasses.replace(chosen, architecture=architecture, steps=steps or chosen.steps)
+    job = Job(data, out, seed, Policy(false_reject, None, review_band or 0), layout, overwrite)
+    print_recipe(train_mcd(job, chosen, teacher_weights, roi), out)
+
+
+@app.command()
+def spectral(
+    data: Data,
+    out: Out,
+    bands: Bands = 6,
+    select: Annotated[
+        Literal["joint", "fi", "pi", "pca", "all"] | None,
+        Option(help="How to choose: joint by default, fi in the paper's preset."),
+    ] = None,
+    seed: Seed = 0,
+    false_reject: FalseReject = None,
+    review_band: ReviewBand = None,
+    exclude: Exclude = None,
+    group: Group = 1,
+    wavelengths: Wavelengths = None,
+    dark: Dark = None,
+    white: White = None,
+    preset: PresetName = "fast",
+    steps: Steps = None,
+    layout: LayoutOption = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Choose a few bands of hyperspectral cubes, and train a scorer on them."""
+    from inspectline_training.calibration import Policy
+    from inspectline_training.packaging import Job
+    from inspectline_training.spectral.cubes import Camera
+    from inspectline_training.spectral.fitting import PRESETS
+    from inspectline_training.spectral.train import train_spectral
+
+    chosen = PRESETS[preset]
+    chosen = dataclasses.replace(
+        chosen, selector=select or chosen.selector, steps=steps or chosen.steps
+    )
+    job = Job(data, out, seed, Policy(false_reject, None, review_band or 0), layout, overwrite)
+    camera = Camera(wavelengths, dark, white, exclude or (), group)
+    print_recipe(train_spectral(job, camera, bands, chosen), out)
+
+
+def bands(
+    data: Data,
+    report: Annotated[
+        Path | None, Option(help="Write charts and tables to this HTML file.")
+    ] = None,
+    bands: Bands = 6,
+    seed: Seed = 0,
+    exclude: Exclude = None,
+    group: Group = 1,
+    wavelengths: Wavelengths = None,
+    dark: Dark = None,
+    white: White = None,
+    layout: LayoutOption = None,
+) -> None:
+    """Rank bands or lights, and measure what reading fewer costs in detection."""
+    from inspectline_training.reports.bands import write_report
+    from inspectline_training.spectral.cubes import Camera
+    from inspectline_training.spectral.study import study_bands
+
+    study = study_bands(
+        data, layout, Camera(wavelengths, dark, white, exclude or (), group), bands, seed
+    )
+    print("Most useful first:", ", ".join("+".join(map(str, each)) for each in study.ranking))
+    print(f"{'selector':<9}{'count':>5}  AUROC  chosen")
+    for trial in dict.fromkeys([*study.curve, *study.selectors]):
+        chosen = "all" if trial.selector in ("all", "pca") else ", ".join(map(str, trial.bands))
+        print(f"{trial.selector:<9}{trial.count:>5}  {trial.auroc:.3f}  {chosen}")
+    if report:
+        write_report(report, data, study)
+        print(f"Report: {report}")

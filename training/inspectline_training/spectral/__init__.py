@@ -1,0 +1,1 @@
+"""Choosing bands of hyperspectral cubes, and training a scorer on them."""
