@@ -50,7 +50,7 @@ def equal_channels(samples: Samples, vitals: Vitals) -> tuple[int, int] | None:
 
 
 def misfit(traits: Floats, centres: Floats, spreads: Floats) -> tuple[float, int, int]:
-    """The evidence that channels changed places, and a channel with the place that it fits.
+    """The evidence that channels changed places, and the two channels that fit theirs least.
 
     A defect can make one channel resemble another; a swap moves two. So the second-largest gain
     in log-likelihood counts, under heavy tails that no single trait can dominate.
@@ -58,8 +58,8 @@ def misfit(traits: Floats, centres: Floats, spreads: Floats) -> tuple[float, int
     squares = ((traits[:, None] - centres) / spreads) ** 2
     costs = (8 * np.log1p(squares / 15) + np.log(spreads)).sum(2)  # [channel, place]
     gains = costs.diagonal() - costs.min(1)
-    second, worst = np.argsort(gains)[-2:]
-    return float(gains[second]), int(worst), int(costs[worst].argmin())
+    second, worst = np.argsort(gains)[-2:].tolist()
+    return float(gains[second]), min(worst, second), max(worst, second)
 
 
 class HealthCheck:
@@ -101,7 +101,7 @@ class HealthCheck:
         if health.distinct and (twins := equal_channels(samples, vitals)):
             return f"{names[twins[1]]} repeats {names[twins[0]]}"
         if health.swap_limit is not None:
-            evidence, channel, place = misfit(vitals.traits, self._traits, self._spreads)
+            evidence, one, other = misfit(vitals.traits, self._traits, self._spreads)
             if evidence > health.swap_limit:
-                return f"channels are swapped: {names[channel]} looks like {names[place]}"
+                return f"{names[one]} and {names[other]} look swapped, or out of order"
         return None

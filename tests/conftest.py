@@ -1,0 +1,105 @@
+"""Small simulated data and recipes, made once. Nothing is downloaded."""
+
+import dataclasses
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+from support import Server, write_stub_recipe
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+for name in [name for name in os.environ if name.startswith("INSPECTLINE_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def teacher_weights(tmp_path_factory):
+    """An untrained ResNet-18, in the form that a plant without internet would bring."""
+    import safetensors.torch
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    path = tmp_path_factory.mktemp("teacher") / "resnet18.safetensors"
+    safetensors.torch.save_file(timm.create_model("resnet18").state_dict(), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def train_panels(teacher_weights):
+    from inspectline_training.mcd.presets import FAST
+    from inspectline_training.mcd.train import train_mcd
+    from inspectline_training.packaging import Job
+
+    def train(data, out, steps=4, roi=None, preset=FAST, **job):
+        preset = dataclasses.replace(preset, steps=steps)
+        return train_mcd(Job(data, out, **job), preset, teacher_weights, roi)
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def panels(tmp_path_factory):
+    from inspectline_training.simulators.panels import simulate_panels
+
+    folder = tmp_path_factory.mktemp("panels")
+    simulate_panels(folder, 0, 100, 64, 1.0, (56, 64))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def panel_recipe(tmp_path_factory, panels, train_panels):
+    folder = tmp_path_factory.mktemp("recipes") / "panel"
+    train_panels(panels / "fold0", folder, steps=300)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cubes(tmp_path_factory):
+    from inspectline_training.simulators.cubes import simulate_cubes
+
+    folder = tmp_path_factory.mktemp("cubes")
+    simulate_cubes(folder, 0, 60, 36, (112, 28, 32), contrast=2.5)
+    shutil.rmtree(folder / "fold0" / "masks")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def belt_recipe(tmp_path_factory, cubes):
+    """From cube-level labels, with references."""
+    from inspectline_training.packaging import Job
+    from inspectline_training.spectral.cubes import Camera
+    from inspectline_training.spectral.fitting import DEFAULT
+    from inspectline_training.spectral.train import train_spectral
+
+    folder = tmp_path_factory.mktemp("recipes") / "belt"
+    camera = Camera(dark=cubes / "dark.tif", white=cubes / "white.tif")
+    train_spectral(Job(cubes / "fold0", folder), camera, 6, dataclasses.replace(DEFAULT, steps=400))
+    return folder
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts real servers, by default on `tmp_path/recipes` with the stub recipe in it."""
+    servers = []
+    write_stub_recipe(tmp_path / "recipes" / "stub")
+
+    def start(*options, recipes=tmp_path / "recipes", **process):
+        servers.append(Server(recipes, tmp_path / "data", *options, **process))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One server with the stub recipe, for tests that leave it as they found it."""
+    home = tmp_path_factory.mktemp("server")
+    write_stub_recipe(home / "recipes" / "stub")
+    server = Server(home / "recipes", home / "data", "--max-body-mb", "1")
+    yield server
+    server.kill()

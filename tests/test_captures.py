@@ -1,0 +1,252 @@
+import io
+import struct
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from support import envi_header, tiff_bytes
+
+from inspectline_models import errors
+from inspectline_models.captures.check import check
+from inspectline_models.captures.decode import File, Hints, decode
+from inspectline_models.captures.paths import read_files
+from inspectline_models.manifest import InputSpec
+from inspectline_models.recipe import npy_bytes
+
+GREY = {"photometric": "minisblack"}
+
+
+def noise(shape=(12, 20, 28), dtype="uint16"):
+    top = 256 if dtype == "uint8" else 4096
+    return np.random.default_rng(0).integers(0, top, shape).astype(dtype)
+
+
+def spec_of(capture, **more):
+    channels, height, width = capture.shape
+    return InputSpec(channels=channels, height=height, width=width, dtype=capture.dtype.name, **more)
+
+
+def read(files, spec, **hints):
+    files = [File("body", files)] if isinstance(files, bytes) else files
+    return check(decode(files, spec, Hints(**hints)), spec)
+
+
+def page_by_page(capture, **options):
+    stream = io.BytesIO()
+    with tifffile.TiffWriter(stream) as writer:
+        for plane in capture:
+            writer.write(plane, **options)
+    return stream.getvalue()
+
+
+def with_thumbnail(capture):
+    stream = io.BytesIO()
+    with tifffile.TiffWriter(stream) as writer:
+        writer.write(capture, **GREY)
+        writer.write(capture[0, ::4, ::4], subfiletype=1)
+    return stream.getvalue()
+
+
+def pillow_bytes(picture, form, **options):
+    stream = io.BytesIO()
+    picture.save(stream, form, **options)
+    return stream.getvalue()
+
+
+def last(capture):
+    return np.ascontiguousarray(np.moveaxis(capture, 0, -1))
+
+
+def stack(capture):
+    return capture.reshape(4, 3, *capture.shape[1:])
+
+
+FORMS = {
+    "multi-page": tiff_bytes,
+    "no metadata": lambda c: tiff_bytes(c, metadata=None),
+    "page by page": page_by_page,
+    "page by page, bare": lambda c: page_by_page(c, metadata=None, compression="lzw"),
+    "planar": lambda c: tiff_bytes(c, planarconfig="separate", **GREY),
+    "interleaved": lambda c: tiff_bytes(last(c), planarconfig="contig", **GREY),
+    "channels last, as pages": lambda c: tiff_bytes(last(c)),
+    "light x focus": lambda c: tiff_bytes(stack(c)),
+    "OME": lambda c: tiff_bytes(stack(c), ome=True, metadata={"axes": "CZYX"}, **GREY),
+    "ImageJ": lambda c: tiff_bytes(stack(c), imagej=True, metadata={"axes": "ZCYX"}),
+    "BigTIFF": lambda c: tiff_bytes(c, bigtiff=True),
+    "tiled": lambda c: tiff_bytes(c, tile=(16, 16), compression="zlib"),
+    "zstd": lambda c: tiff_bytes(c, compression="zstd", predictor=True),
+    "big-endian": lambda c: tiff_bytes(c, byteorder=">"),
+    "thumbnail": with_thumbnail,
+    "npy": npy_bytes,
+    "npy last": lambda c: npy_bytes(last(c)),
+    "npy Fortran": lambda c: npy_bytes(np.asfortranarray(c)),
+    "npy big-endian": lambda c: npy_bytes(c.astype(c.dtype.newbyteorder(">"))),
+    "npy light x focus": lambda c: npy_bytes(np.asfortranarray(stack(c))),
+    "npy batch of one": lambda c: npy_bytes(last(c)[None]),
+}
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+@pytest.mark.parametrize("form", FORMS)
+def test_every_lossless_form_gives_the_same_samples_in_serving_and_training(form, dtype):
+    capture = noise(dtype=dtype)
+    data = FORMS[form](capture)
+    np.testing.assert_array_equal(read(data, spec_of(capture)), capture)
+    np.testing.assert_array_equal(decode([File("f", data)], None, Hints()).samples, capture)
+
+
+def test_pictures_keep_their_depth_and_lose_only_an_opaque_alpha():
+    deep, rgb = noise((3, 20, 28)), noise((3, 20, 28), "uint8")
+    np.testing.assert_array_equal(read(imagecodecs.png_encode(last(deep)), spec_of(deep)), deep)
+    picture, grey = Image.fromarray(last(rgb)), Image.fromarray(rgb[0])
+    for form in ("PNG", "BMP", "TIFF"):
+        for mode in ("RGB", "RGBA"):
+            np.testing.assert_array_equal(read(pillow_bytes(picture.convert(mode), form), spec_of(rgb)), rgb)
+        for mode in ("L", "P", "RGB"):
+            np.testing.assert_array_equal(read(pillow_bytes(grey.convert(mode), form), spec_of(rgb[:1])), rgb[:1])
+    lossy = read(pillow_bytes(grey, "JPEG", quality=100), spec_of(rgb[:1]))
+    assert np.abs(lossy.astype(int) - rgb[:1]).max() <= 2
+    four = noise((4, 20, 28), "uint8")
+    np.testing.assert_array_equal(read(tiff_bytes(last(four)), spec_of(four)), four)
+
+
+def test_a_folder_of_channels_stacks_in_natural_order(tmp_path):
+    capture = noise()
+    for index, plane in enumerate(capture):
+        (tmp_path / f"lumière{index + 1}.PNG").write_bytes(imagecodecs.png_encode(plane))
+    for clutter in ("Thumbs.db", ".DS_Store", "._lumière1.PNG", "notes.txt"):
+        (tmp_path / clutter).write_bytes(b"x")
+    np.testing.assert_array_equal(read(read_files(tmp_path), spec_of(capture)), capture)
+
+
+@given(
+    st.tuples(*[st.integers(1, 9)] * 3),
+    st.sampled_from(["uint8", "uint16", "int16", "float32"]),
+    st.sampled_from([("chw", (0, 1, 2)), ("hwc", (1, 2, 0)), ("bil", (1, 0, 2))]),
+)
+def test_raw_layouts_round_trip(shape, dtype, layout):
+    capture = noise(shape, dtype)
+    body = capture.transpose(layout[1]).tobytes()
+    np.testing.assert_array_equal(read(body, spec_of(capture), layout=layout[0]), capture)
+    with pytest.raises(errors.WrongShapeError, match=f"got {len(body) - 1:,} bytes"):
+        read(body[:-1], spec_of(capture), layout=layout[0])
+
+
+@pytest.mark.parametrize(("packing", "packed"), [("mono12p", "bc3a12"), ("mono12packed", "ab3c12")])
+def test_the_two_packed_layouts(packing, packed):
+    spec = InputSpec(channels=1, height=1, width=2, dtype="uint16")
+    assert read(bytes.fromhex(packed), spec, packing=packing).tolist() == [[[0xABC, 0x123]]]
+
+
+@pytest.mark.parametrize(
+    "start", [b"II*\0", b"MM\0*", b"II*\0\x08\0\0\0", b"\x93NUMPY", b"\x89PNG\r\n\x1a\n", b"BM", b"\xff\xd8\xff", b"ENVI\n"]
+)
+def test_raw_pixels_that_begin_like_a_header_are_raw(start):
+    capture = noise(dtype="uint8")
+    capture.flat[: len(start)] = list(start)
+    np.testing.assert_array_equal(read(capture.tobytes(), spec_of(capture)), capture)
+
+
+@pytest.mark.parametrize("form", ["multi-page", "page by page", "npy", "no metadata"])
+def test_a_file_cut_to_the_raw_length_is_not_taken_for_raw(form):
+    capture = noise()
+    with pytest.raises(errors.CaptureError):
+        read(FORMS[form](capture)[: capture.nbytes], spec_of(capture))
+
+
+@given(st.sampled_from(sorted(FORMS)), st.floats(0, 1))
+def test_a_cut_off_file_is_refused_or_loses_nothing(form, share):
+    capture = noise()
+    data = FORMS[form](capture)
+    try:
+        samples = read(data[: int(share * len(data))], spec_of(capture))
+    except errors.CaptureError:
+        return
+    np.testing.assert_array_equal(samples, capture)
+
+
+@given(st.sampled_from(sorted(FORMS)), st.lists(st.tuples(st.integers(-400, 400), st.integers(0, 255)), max_size=6))
+def test_a_mutated_header_gives_a_capture_error_or_the_right_shape(form, changes):
+    capture = noise()
+    data = bytearray(FORMS[form](capture))
+    for at, value in changes:
+        data[at] = value
+    try:
+        samples = read(bytes(data), spec_of(capture), limit=1 << 20)
+    except errors.CaptureError:
+        return
+    assert (samples.shape, samples.dtype) == (capture.shape, capture.dtype)
+
+
+def test_a_declared_size_is_refused_before_decoding():
+    data = bytearray(tiff_bytes(np.zeros((4, 4), np.uint16), compression="zlib", metadata=None))
+    tags = tifffile.TiffFile(io.BytesIO(data)).pages.first.tags
+    for name in ("ImageWidth", "ImageLength", "RowsPerStrip"):
+        struct.pack_into("<I", data, tags[name].valueoffset, 60_000)
+    with pytest.raises(errors.TooLargeError, match="60000x60000"):
+        read(bytes(data), spec_of(noise()))
+
+
+def test_real_ambiguity_is_refused_until_the_layout_is_stated():
+    capture = noise((8, 8, 8))
+    with pytest.raises(errors.AmbiguousLayoutError):
+        read(npy_bytes(last(capture)), spec_of(capture))
+    np.testing.assert_array_equal(read(npy_bytes(last(capture)), spec_of(capture), layout="hwc"), capture)
+
+
+@pytest.mark.parametrize(
+    ("data", "error", "words"),
+    [
+        (npy_bytes(noise((12, 28, 20), "float32")), errors.WrongShapeError, "expected 12x20x28"),
+        (npy_bytes(noise()), errors.WrongTypeError, "got 12x20x28 uint16"),
+        (npy_bytes(np.full((12, 20, 28), np.nan, "f4")), errors.NotFiniteError, "nan in channel 0"),
+        (npy_bytes(np.full((12, 20, 28), -3e38, "f4")), errors.NotFiniteError, "channel 0"),
+        (npy_bytes(np.zeros(5)), errors.WrongShapeError, "expected an image"),
+        (npy_bytes(np.array([["a"]])), errors.WrongTypeError, "expected numbers"),
+        (page_by_page([noise()[0], noise()[0, :9]]), errors.WrongShapeError, "one size"),
+        (b"", errors.WrongShapeError, "got 0 bytes"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_captures_say_what_was_expected(data, error, words):
+    with pytest.raises(error, match=words):
+        read(data, spec_of(noise(dtype="float32")))
+
+
+@given(
+    st.sampled_from([("bsq", (0, 1, 2)), ("BIP", (1, 2, 0)), ("bil", (1, 0, 2))]),
+    st.sampled_from([None, 0, 1]),
+    st.sampled_from([None, 0, 7]),
+    st.sampled_from([b"\n", b"\r\n", b"\r"]),
+    st.booleans(),
+)
+def test_envi_as_cameras_write_it(interleave, order, offset, newline, shouting):
+    capture = noise((3, 5, 4))
+    keys = {"byte_order": order, "header_offset": offset, "reflectance_scale_factor": 4095}
+    keys |= {"description": "{made by\nlines = 99}", "wavelength": "{0.9,\n; note\n 1.0, 1.1,}"}
+    header = envi_header(capture.shape, interleave[0], **{k: v for k, v in keys.items() if v is not None})
+    header = (b"\xef\xbb\xbf" + header.upper() if shouting else header).replace(b"\n", newline)
+    data = bytes(offset or 0) + capture.transpose(interleave[1]).astype(">u2" if order else "<u2").tobytes()
+    cube = decode([File("a.raw", data), File("a.hdr", header)], None, Hints())
+    np.testing.assert_array_equal(cube.samples, capture)
+    assert cube.wavelengths == (900, 1000, 1100)
+
+
+@pytest.mark.parametrize(
+    ("header", "size", "words"),
+    [
+        (envi_header((3, 5, 4)), 119, "declares 120 bytes"),
+        (envi_header((3, 5, 4)), 144, "declares 120 bytes"),
+        (envi_header((3, 5, 4), "zigzag"), 120, "interleave"),
+        (envi_header((3, 5, 4), data_type=6), 120, "data type"),
+        (envi_header((3, 5, 4), wavelength="{1, 2}"), 120, "2 wavelengths for 3 bands"),
+        (b"ENVI\nsamples = 4\n", 120, "lines"),
+    ],
+)
+def test_bad_envi_files_name_the_cause(header, size, words):
+    with pytest.raises(errors.CaptureError, match=words):
+        decode([File("a.hdr", header), File("a.raw", bytes(size))], None, Hints())
