@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from hypothesis import settings
+
 from support import Server, write_stub_recipe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

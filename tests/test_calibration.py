@@ -47,5 +47,7 @@ def test_the_metrics_agree_with_scikit_learn():
         tally.add(heatmap, mask)
     truth, scores, pixels = masks.ravel(), maps.ravel(), tally.metrics()
     assert pixels.auroc == pytest.approx(roc_auc_score(truth, scores), abs=1e-3)
-    assert pixels.average_precision == pytest.approx(average_precision_score(truth, scores), abs=2e-3)
+    assert pixels.average_precision == pytest.approx(
+        average_precision_score(truth, scores), abs=2e-3
+    )
     assert auroc(scores.round(), truth) == pytest.approx(roc_auc_score(truth, scores.round()))

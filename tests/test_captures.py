@@ -8,7 +8,6 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from support import envi_header, tiff_bytes
 
 from inspectline_models import errors
 from inspectline_models.captures.check import check
@@ -16,6 +15,7 @@ from inspectline_models.captures.decode import File, Hints, decode
 from inspectline_models.captures.paths import read_files
 from inspectline_models.manifest import InputSpec
 from inspectline_models.recipe import npy_bytes
+from support import envi_header, tiff_bytes
 
 GREY = {"photometric": "minisblack"}
 
@@ -27,7 +27,9 @@ def noise(shape=(12, 20, 28), dtype="uint16"):
 
 def spec_of(capture, **more):
     channels, height, width = capture.shape
-    return InputSpec(channels=channels, height=height, width=width, dtype=capture.dtype.name, **more)
+    return InputSpec(
+        channels=channels, height=height, width=width, dtype=capture.dtype.name, **more
+    )
 
 
 def read(files, spec, **hints):
@@ -105,9 +107,13 @@ def test_pictures_keep_their_depth_and_lose_only_an_opaque_alpha():
     picture, grey = Image.fromarray(last(rgb)), Image.fromarray(rgb[0])
     for form in ("PNG", "BMP", "TIFF"):
         for mode in ("RGB", "RGBA"):
-            np.testing.assert_array_equal(read(pillow_bytes(picture.convert(mode), form), spec_of(rgb)), rgb)
+            np.testing.assert_array_equal(
+                read(pillow_bytes(picture.convert(mode), form), spec_of(rgb)), rgb
+            )
         for mode in ("L", "P", "RGB"):
-            np.testing.assert_array_equal(read(pillow_bytes(grey.convert(mode), form), spec_of(rgb[:1])), rgb[:1])
+            np.testing.assert_array_equal(
+                read(pillow_bytes(grey.convert(mode), form), spec_of(rgb[:1])), rgb[:1]
+            )
     lossy = read(pillow_bytes(grey, "JPEG", quality=100), spec_of(rgb[:1]))
     assert np.abs(lossy.astype(int) - rgb[:1]).max() <= 2
     four = noise((4, 20, 28), "uint8")
@@ -143,7 +149,17 @@ def test_the_two_packed_layouts(packing, packed):
 
 
 @pytest.mark.parametrize(
-    "start", [b"II*\0", b"MM\0*", b"II*\0\x08\0\0\0", b"\x93NUMPY", b"\x89PNG\r\n\x1a\n", b"BM", b"\xff\xd8\xff", b"ENVI\n"]
+    "start",
+    [
+        b"II*\0",
+        b"MM\0*",
+        b"II*\0\x08\0\0\0",
+        b"\x93NUMPY",
+        b"\x89PNG\r\n\x1a\n",
+        b"BM",
+        b"\xff\xd8\xff",
+        b"ENVI\n",
+    ],
 )
 def test_raw_pixels_that_begin_like_a_header_are_raw(start):
     capture = noise(dtype="uint8")
@@ -169,7 +185,10 @@ def test_a_cut_off_file_is_refused_or_loses_nothing(form, share):
     np.testing.assert_array_equal(samples, capture)
 
 
-@given(st.sampled_from(sorted(FORMS)), st.lists(st.tuples(st.integers(-400, 400), st.integers(0, 255)), max_size=6))
+@given(
+    st.sampled_from(sorted(FORMS)),
+    st.lists(st.tuples(st.integers(-400, 400), st.integers(0, 255)), max_size=6),
+)
 def test_a_mutated_header_gives_a_capture_error_or_the_right_shape(form, changes):
     capture = noise()
     data = bytearray(FORMS[form](capture))
@@ -195,7 +214,9 @@ def test_real_ambiguity_is_refused_until_the_layout_is_stated():
     capture = noise((8, 8, 8))
     with pytest.raises(errors.AmbiguousLayoutError):
         read(npy_bytes(last(capture)), spec_of(capture))
-    np.testing.assert_array_equal(read(npy_bytes(last(capture)), spec_of(capture), layout="hwc"), capture)
+    np.testing.assert_array_equal(
+        read(npy_bytes(last(capture)), spec_of(capture), layout="hwc"), capture
+    )
 
 
 @pytest.mark.parametrize(
@@ -228,9 +249,14 @@ def test_envi_as_cameras_write_it(interleave, order, offset, newline, shouting):
     capture = noise((3, 5, 4))
     keys = {"byte_order": order, "header_offset": offset, "reflectance_scale_factor": 4095}
     keys |= {"description": "{made by\nlines = 99}", "wavelength": "{0.9,\n; note\n 1.0, 1.1,}"}
-    header = envi_header(capture.shape, interleave[0], **{k: v for k, v in keys.items() if v is not None})
+    header = envi_header(
+        capture.shape, interleave[0], **{k: v for k, v in keys.items() if v is not None}
+    )
     header = (b"\xef\xbb\xbf" + header.upper() if shouting else header).replace(b"\n", newline)
-    data = bytes(offset or 0) + capture.transpose(interleave[1]).astype(">u2" if order else "<u2").tobytes()
+    data = (
+        bytes(offset or 0)
+        + capture.transpose(interleave[1]).astype(">u2" if order else "<u2").tobytes()
+    )
     cube = decode([File("a.raw", data), File("a.hdr", header)], None, Hints())
     np.testing.assert_array_equal(cube.samples, capture)
     assert cube.wavelengths == (900, 1000, 1100)

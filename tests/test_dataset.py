@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support import envi_header, stub_capture, tiff_bytes
 
 from inspectline_models.errors import InspectlineError, UsageError
 from inspectline_models.recipe import npy_bytes
 from inspectline_training.dataset import Part, find_parts
 from inspectline_training.loading import Loader, survey, usual_spec
 from inspectline_training.split import split_parts
+from support import envi_header, stub_capture, tiff_bytes
 
 
 def write(root, files):
@@ -27,8 +27,13 @@ def surveyed(root):
 
 @pytest.mark.parametrize("good", ["Good", "OK", "normal"])
 def test_a_folder_as_people_keep_it(tmp_path, good):
-    clutter = dict.fromkeys([f"{good}/Thumbs.db", f"{good}/.DS_Store", f"{good}/notes.txt", "README"], b"x")
-    defects = {"rayée/é.TIF": tiff_bytes(stub_capture(9)), "rayée/cube.raw": stub_capture(8).tobytes()}
+    clutter = dict.fromkeys(
+        [f"{good}/Thumbs.db", f"{good}/.DS_Store", f"{good}/notes.txt", "README"], b"x"
+    )
+    defects = {
+        "rayée/é.TIF": tiff_bytes(stub_capture(9)),
+        "rayée/cube.raw": stub_capture(8).tobytes(),
+    }
     defects["rayée/cube.HDR"] = envi_header((3, 24, 32), "bsq", data_type=1)
     write(tmp_path, good_parts(good) | clutter | defects | {"masks/x": b""})
     Image.new("L", (32, 24), 255).save(tmp_path / "masks" / "é.png")
@@ -40,7 +45,9 @@ def test_a_folder_as_people_keep_it(tmp_path, good):
 def test_the_mvtec_layout_keeps_its_own_split(tmp_path):
     tests = {"test/good/0.npy": 0, "test/cut/000.npy": 7, "ground_truth/cut/000_mask.png": b""}
     write(tmp_path, good_parts("train/good") | tests)
-    assert [part.path.name for part in surveyed(tmp_path).parts] == [f"{n}.npy" for n in (1, 2, 3, 4)]
+    assert [part.path.name for part in surveyed(tmp_path).parts] == [
+        f"{n}.npy" for n in (1, 2, 3, 4)
+    ]
     cut, good = find_parts(tmp_path, "test")
     assert (cut.label, cut.mask.name, good.label) == ("cut", "000_mask.png", "good")
 
@@ -80,5 +87,7 @@ def test_a_split_holds_each_part_once(good, defects, held):
     parts = [Part(index, "good" if index < good else "dent") for index in range(good + defects)]
     split = split_parts(parts, seed=1)
     assert len(split.held_out) == held
-    assert sorted(part.path for part in split.good + split.defective + split.held_out) == list(range(len(parts)))
+    assert sorted(part.path for part in split.good + split.defective + split.held_out) == list(
+        range(len(parts))
+    )
     assert split.good == split_parts(parts[:good], seed=1).good

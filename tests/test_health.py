@@ -11,7 +11,9 @@ from inspectline_training.simulators.panels import DEFECT_CLASSES, render_panel
 def panel(seed, size=(150, 150)):
     """As a 12-bit camera would give it; one in three is defective."""
     defect = DEFECT_CLASSES[seed % 4] if seed % 3 == 0 else None
-    return render_panel(np.random.default_rng(seed), defect, size=size).samples.astype(np.uint16) * 16
+    return (
+        render_panel(np.random.default_rng(seed), defect, size=size).samples.astype(np.uint16) * 16
+    )
 
 
 def learned(captures):

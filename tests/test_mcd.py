@@ -3,8 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 import safetensors.torch
-import timm
 import tifffile
+import timm
 import torch
 from PIL import Image
 
@@ -30,10 +30,14 @@ def textures(folder, shape, dtype="uint8", level=100, good=6, defective=0):
         capture = level * rng.normal(1, 0.03, shape)
         if index >= good:
             corners.append(rng.integers(4, np.array(shape[1:]) - 7))
-            capture[:, corners[-1][0] : corners[-1][0] + 3, corners[-1][1] : corners[-1][1] + 3] *= 0.3
+            capture[
+                :, corners[-1][0] : corners[-1][0] + 3, corners[-1][1] : corners[-1][1] + 3
+            ] *= 0.3
         path = folder / ("good" if index < good else "speck") / f"{index:03d}.tif"
         path.parent.mkdir(parents=True, exist_ok=True)
-        tifffile.imwrite(path, capture.astype(dtype), photometric="minisblack", metadata={"axes": "CYX"})
+        tifffile.imwrite(
+            path, capture.astype(dtype), photometric="minisblack", metadata={"axes": "CYX"}
+        )
     return corners
 
 
@@ -142,7 +146,8 @@ def test_the_kept_network_matches_the_graph_and_gives_gradients(panel_recipe):
 def test_the_papers_push_is_bounded():
     teacher = torch.ones(1, 4, 2, 2)
     near, far, further = (
-        whole_image_loss([(teacher, teacher * factor)], torch.tensor([True])) for factor in (1.5, 3, 300)
+        whole_image_loss([(teacher, teacher * factor)], torch.tensor([True]))
+        for factor in (1.5, 3, 300)
     )
     assert near > far == pytest.approx(further.item(), abs=1e-5)
 

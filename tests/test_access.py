@@ -1,0 +1,75 @@
+import os
+import shutil
+import ssl
+import subprocess
+
+import httpx
+import pytest
+
+from support import run, stub_capture
+
+TOKENS = {role: f"{role}-0123456789abcdef" for role in ("line", "viewer", "engineer")}
+
+
+def bearer(role):
+    return {"authorization": f"Bearer {TOKENS.get(role, role)}"}
+
+
+def test_each_role_may_do_its_share_and_logs_hold_no_token(start):
+    variables = {f"INSPECTLINE_{role.upper()}_TOKEN": token for role, token in TOKENS.items()}
+    server = start(env=os.environ | variables)
+    statuses = {
+        role: [
+            server.inspect(stub_capture(0), headers=bearer(role)).status_code,
+            server.http.get("/v1/results", headers=bearer(role)).status_code,
+            server.http.put("/v1/results/1/label?label=good", headers=bearer(role)).status_code,
+        ]
+        for role in (*TOKENS, "wrong-0123456789abcdef")
+    }
+    assert list(statuses.values()) == [[200, 200, 403], [403, 200, 403], [200] * 3, [401] * 3]
+    assert server.http.get("/metrics").status_code == 401
+    assert server.http.get("/metrics", auth=("plc", TOKENS["line"])).status_code == 200
+    assert server.http.get("/readyz").status_code == 200
+    assert server.inspect(stub_capture(0), format="plc", part="A").text == "3;0;0;4;A"
+    assert "0123456789abcdef" not in server.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [(["--host", "0.0.0.0"], "needs tokens"), (["--line-token", "short"], "16 characters")],
+)
+def test_unsafe_settings_stop_the_server_before_it_listens(tmp_path, options, words):
+    result = run("serve", tmp_path, *options, cwd=tmp_path)
+    assert result.returncode == 1
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"origin": "https://shop.example"},
+        {"origin": "null"},
+        {"origin": "http://127.0.0.1:1"},
+        {"host": "rebound.example"},
+        {"sec-fetch-site": "cross-site", "sec-fetch-dest": "image"},
+    ],
+)
+def test_a_foreign_page_can_neither_write_nor_read(server, headers):
+    assert server.inspect(stub_capture(0), headers=headers).status_code == 403
+    assert server.http.get("/v1/results", headers=headers).status_code == 403
+    assert server.inspect(stub_capture(0), headers={"origin": server.url}).status_code == 200
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_tls(start, tmp_path):
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
+    request += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [*request.split(), "-out", cert, "-keyout", key], check=True, capture_output=True
+    )
+    server = start("--tls-cert", cert, "--tls-key", key)
+    trust = ssl.create_default_context(cafile=cert)
+    assert httpx.get(
+        f"https://127.0.0.1:{server.port}/readyz", verify=trust, trust_env=False
+    ).is_success

@@ -1,0 +1,117 @@
+import shutil
+import struct
+import subprocess
+import threading
+
+import pytest
+from pymodbus.client import ModbusTcpClient
+
+from support import FAULT, eventually, free_port, stub_capture
+
+
+@pytest.fixture
+def modbus(start):
+    port = free_port()
+    server = start("--modbus-port", port, "--stations", "left,right")
+    with ModbusTcpClient("127.0.0.1", port=port) as client:
+        yield server, client, port
+
+
+def block(client, station):
+    words = client.read_holding_registers(100 * station, count=100).registers
+    names = "ready busy heartbeat counter code error id thousandths score threshold part recipe"
+    values = struct.unpack(">6H2I2f12x96s64s", struct.pack(">100H", *words))
+    texts = [text.rstrip(b"\0").decode() for text in values[-2:]]
+    return dict(zip(names.split(), [*values[:-2], *texts], strict=True))
+
+
+def test_each_station_has_its_block_and_nothing_can_be_written(modbus):
+    server, client, _ = modbus
+    key = server.inspect(stub_capture(1, defective=True), part="A17", station="right").json()["id"]
+    server.inspect(stub_capture(1, defective=True), part="A17", station="right")  # a retry
+    expected = {"ready": 1, "busy": 0, "counter": 1, "code": 2, "error": 0, "id": key}
+    expected |= {"thousandths": 1334, "score": 2, "threshold": 1.5, "part": "A17", "recipe": "stub"}
+    assert expected.items() <= block(client, 1).items()
+    assert (block(client, 0)["code"], block(client, 0)["counter"]) == (0, 0)
+    assert client.write_register(104, 1).isError()
+    assert client.read_holding_registers(199, count=2).isError()
+    assert client.read_input_registers(104).registers == [2]
+
+
+def test_a_verdict_is_withdrawn_while_its_part_is_inspected_again(modbus):
+    server, client, _ = modbus
+    server.inspect(stub_capture(1), part="A", station="left")
+    server.http.put(
+        "/v1/recipes/stub/parts/A/channels/0?station=left", content=stub_capture(2)[0].tobytes()
+    )
+    assert {"busy": 1, "code": 0}.items() <= block(client, 0).items()
+
+
+def test_part_and_verdict_are_read_as_one_set(modbus):
+    server, client, _ = modbus
+
+    def line():
+        for number in range(300):
+            server.inspect(stub_capture(number, number % 2), part=number, station="left")
+
+    thread, readings = threading.Thread(target=line), []
+    thread.start()
+    while thread.is_alive():
+        readings.append(block(client, 0))
+    seen = {(int(each["part"]), each["code"], each["counter"]) for each in readings if each["code"]}
+    assert len(seen) > 20
+    assert all((code, counter) == (1 + part % 2, part + 1) for part, code, counter in seen)
+
+
+def test_the_heartbeat_stops_when_inference_does(modbus):
+    server, client, _ = modbus
+    first = block(client, 0)["heartbeat"]
+    eventually(lambda: block(client, 0)["heartbeat"] != first)
+    stopped = []
+
+    def caught_between_fault_and_replay():
+        server.inspect(stub_capture(1, first=FAULT), station="left")
+        stopped.append(block(client, 0))
+        return not stopped[-1]["ready"]
+
+    eventually(caught_between_fault_and_replay)
+    assert (stopped[-1]["code"], stopped[-1]["error"]) == (3, 31)
+    while not (now := block(client, 0))["ready"]:
+        assert now["heartbeat"] == stopped[-1]["heartbeat"]
+
+
+@pytest.mark.skipif(not shutil.which("mbpoll"), reason="needs mbpoll")
+def test_an_independent_client_reads_the_same(modbus):
+    server, _, port = modbus
+    server.inspect(stub_capture(1, defective=True), part="A17", station="left")
+
+    def poll(*options):
+        command = ["mbpoll", "-1", "-0", "-q", "-p", str(port), *options, "127.0.0.1"]
+        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        return [line.split()[1] for line in output.splitlines() if line.startswith("[")]
+
+    assert poll("-r", "3", "-c", "3") == ["1", "2", "0"]
+    assert poll("-r", "10", "-c", "2", "-t", "4:float", "-B") == ["2", "1.5"]
+    assert poll("-r", "20", "-c", "2", "-t", "3:hex") == ["0x4131", "0x3700"]
+
+
+def test_opc_ua_shows_the_same_and_is_read_only(start):
+    sync = pytest.importorskip("asyncua.sync")
+    from asyncua import ua
+
+    port = free_port()
+    server = start("--opcua-port", port, "--stations", "left")
+    with sync.Client(f"opc.tcp://127.0.0.1:{port}/") as client:
+        names = ("PartId", "VerdictCode", "Score", "ResultCounter", "Recipe", "Ready", "Busy")
+        nodes = [client.get_node(f"ns=2;s=left/{name}") for name in names]
+        for count, defective in enumerate((False, True), 1):
+            answer = server.inspect(
+                stub_capture(count, defective), part=f"P{count}", station="left"
+            ).json()
+            expected = [f"P{count}", answer["code"], answer["score"], count, "stub", True, False]
+            assert client.read_values(nodes) == expected
+        with pytest.raises(ua.UaStatusCodeError):
+            nodes[1].write_value(ua.Variant(1, ua.VariantType.UInt16))
+        heartbeat = client.get_node("ns=2;s=left/Heartbeat")
+        first = heartbeat.read_value()
+        eventually(lambda: heartbeat.read_value() != first)

@@ -1,0 +1,108 @@
+import resource
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from inspectline_models.errors import StoreError
+from inspectline_models.verdict import Verdict
+from inspectline_service.metrics import Metrics
+from inspectline_service.results import Result
+from inspectline_service.settings import Settings
+from inspectline_service.store.results import ResultStore
+from inspectline_service.store.retention import Retention
+from inspectline_service.store.schema import metadata
+from support import SLOW, eventually, stub_capture
+
+MEGABYTE = np.zeros((1, 1024, 1024), np.uint8)
+
+
+def record(store, verdict, days_ago=0, label=None):
+    result = Result("s", None, "r", verdict, time=time.time() - days_ago * 86400, label=label)
+    return store.record(result, None, MEGABYTE).id
+
+
+def retain(store, folder, **limits):
+    assert Retention(store, Settings(folder, data=folder, **limits), Metrics()).enforce(30)
+    results = store.search({}, None, None, None, 100)
+    assert {path.name for path in folder.glob("captures/*/*")} == {
+        each.capture.split("/")[1] for each in results if each.capture
+    }
+    return sorted(each.id for each in results), sorted(each.id for each in results if each.capture)
+
+
+def test_the_migrations_build_the_schema_and_commits_are_synced(tmp_path):
+    with ResultStore(tmp_path).database.writing() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+
+
+def test_a_store_from_a_newer_version_is_refused(tmp_path):
+    ResultStore(tmp_path).database.close()
+    with sqlite3.connect(tmp_path / "results.db") as connection:
+        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(StoreError, match="newer inspectline"):
+        ResultStore(tmp_path)
+
+
+def test_the_quota_drops_captures_of_passes_first_and_never_a_labelled_one(tmp_path):
+    store = ResultStore(tmp_path)
+    labelled = record(store, Verdict.PASS, label="good")
+    old_reject, _, new_reject, new_pass = (
+        record(store, each) for each in [Verdict.REJECT, Verdict.PASS] * 2
+    )
+    assert retain(store, tmp_path, max_disk_gb=4.5 / 1024)[1] == [
+        labelled,
+        old_reject,
+        new_reject,
+        new_pass,
+    ]
+    assert retain(store, tmp_path, max_disk_gb=2.5 / 1024)[1] == [labelled, new_reject]
+    assert retain(store, tmp_path, max_disk_gb=1e-9) == ([1, 2, 3, 4, 5], [labelled])
+
+
+def test_old_results_go_unless_labelled_and_their_ids_are_not_reused(tmp_path):
+    store = ResultStore(tmp_path)
+    kept = [record(store, Verdict.PASS, 1), record(store, Verdict.REJECT, 100, label="dent")]
+    dropped = record(store, Verdict.REJECT, 100)
+    assert retain(store, tmp_path) == (kept, kept)
+    assert record(store, Verdict.PASS) > dropped
+
+
+def test_a_sample_of_passes_keeps_its_capture(start):
+    server = start("--keep-passes", "0.5")
+    assert 10 < sum(bool(server.inspect(stub_capture(n)).json()["capture"]) for n in range(80)) < 70
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_with_a_full_disk_nothing_passes_and_it_heals(start):
+    server, unlimited = start(), resource.RLIM_INFINITY
+    server.inspect(stub_capture(0), part="A")
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (4096, unlimited))
+    response = server.inspect(stub_capture(1), part="A")
+    assert (response.status_code, response.json()["error"], response.json()["id"]) == (
+        503,
+        "store_failed",
+        None,
+    )
+    assert server.http.get("/v1/stations/default/parts/A").json()["code"] == 3
+    time.sleep(0.7)
+    assert server.http.get("/readyz").status_code == 503
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    eventually(lambda: server.http.get("/readyz").is_success)
+    assert server.inspect(stub_capture(1), part="A").json()["verdict"] == "pass"
+
+
+def test_sigterm_finishes_the_work_in_hand(start):
+    server = start()
+    with ThreadPoolExecutor() as pool, server.client() as http:
+        slow = pool.submit(server.inspect, stub_capture(0, first=SLOW), http=http)
+        eventually(lambda: server.metric("queue_length"))
+        server.process.terminate()
+        answer = slow.result().json()
+    assert server.process.wait(20) == 0
+    assert start().http.get(f"/v1/results/{answer['id']}").json()["score"] == answer["score"] > 0
