@@ -71,7 +71,7 @@ def test_only_joint_selection_avoids_bands_that_repeat_each_other(selector):
     defects[:, 0] += 3.5
     defects[:, 7] += 2
     for spectra in (good, defects):
-        spectra[:, 1] = spectra[:, 0] + 0.01 * rng.normal(size=600)
+        spectra[:, 1] = spectra[:, 0] + 0.2 * rng.normal(size=600)
     pixels = Pixels(good, good, defects, np.full(600, 1 / 600), {})
     chosen = select(pixels, aligned_units(tuple(range(8)), 1, good), selector, 2, 0).positions
     assert set(chosen) <= {0, 1, 7}

@@ -1,7 +1,8 @@
 """The blending module: three convolutions from any number of channels to the teacher's three."""
 
 from torch import Tensor, nn
-from torch.nn import functional
+
+from inspectline_models.networks.conditioning import mix_channels
 
 _CORRECTION = 0.3
 
@@ -34,5 +35,4 @@ class Blender(nn.Module):
         if not self.anchored:
             return learned, learned
         learned = _CORRECTION * learned
-        grey = functional.conv2d(images, principal.expand(3, -1)[:, :, None, None])
-        return grey + learned, learned
+        return learned + mix_channels(principal[None], images), learned

@@ -1,10 +1,12 @@
 """Turning a camera's samples into inputs of a known scale."""
 
+import functools
+
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from inspectline_models.networks.layers import local_mean
+from inspectline_models.arrays import Floats
 
 _SHADING_CELL = 8
 _SHADING_CELLS = 5
@@ -12,13 +14,32 @@ _SHRINKAGE = 0.25  # of the largest variance: whitening must not blow noise up w
 _TEACHER_CONTRAST = 0.25  # leaves the teacher headroom for defects of many standard deviations
 
 
+@functools.lru_cache(16)
+def _shading_filters(length: int) -> tuple[Floats, Floats]:
+    """Along one axis: pixels to smoothed cells, and cells back to pixels by interpolation."""
+    cell_of = np.arange(length) // _SHADING_CELL
+    cells = np.arange(cell_of[-1] + 1)
+    near = np.abs(cell_of[:, None] - cells) <= _SHADING_CELLS // 2
+    place = ((np.arange(length) + 0.5) / _SHADING_CELL - 0.5).clip(0, cells[-1])
+    back = (1 - np.abs(place - cells[:, None])).clip(0)
+    return (near / near.sum(0)).astype(np.float32), back.astype(np.float32)
+
+
 def without_shading(images: Tensor) -> Tensor:
-    """Subtract each channel's mean over about 40x40 pixels."""
-    coarse = functional.avg_pool2d(images, _SHADING_CELL, ceil_mode=True)
-    shading = functional.interpolate(
-        local_mean(coarse, _SHADING_CELLS), scale_factor=_SHADING_CELL, mode="bilinear"
+    """Subtract each channel's mean over about 40x40 pixels.
+
+    As matrix products, onnxruntime runs this several times faster than as pooling and resizing.
+    """
+    (down, back_down), (across, back_across) = (
+        (torch.from_numpy(matrix).to(images.device) for matrix in _shading_filters(side))
+        for side in images.shape[2:]
     )
-    return images - shading[:, :, : images.shape[2], : images.shape[3]]
+    return images - back_down.T @ (down.T @ (images @ across)) @ back_across
+
+
+def mix_channels(matrix: Tensor, images: Tensor) -> Tensor:
+    """A 1x1 convolution, without the padding of few channels that onnxruntime gives one."""
+    return (matrix @ images.flatten(2)).unflatten(2, images.shape[2:])
 
 
 class Conditioning(nn.Module):
@@ -59,4 +80,4 @@ class Conditioning(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, enabled=False):  # 16-bit counts need fp32
-            return functional.conv2d(self._centre(images), self.whitening[:, :, None, None])
+            return mix_channels(self.whitening, self._centre(images))

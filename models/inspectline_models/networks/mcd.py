@@ -87,7 +87,10 @@ class McdNetwork(nn.Module):
         )
 
     def compare(self, images: Tensor) -> Comparison:
-        conditioned = blend = learned = self.conditioning(images)
+        conditioned = self.conditioning(images)
+        if self.training:
+            conditioned = conditioned.contiguous(memory_format=torch.channels_last)
+        blend = learned = conditioned
         if self.blender is not None:
             blend, learned = self.blender(conditioned, self.conditioning.principal)
         features = self.teacher(blend)

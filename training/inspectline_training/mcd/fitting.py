@@ -93,7 +93,7 @@ class Fitter:
 
     def _compare(self, images: Tensor) -> Comparison:
         with mixed_precision(self._device):
-            return self._network.train().compare(images.to(memory_format=torch.channels_last))
+            return self._network.train().compare(images)
 
     def _plain_loss(self, _step: int) -> Tensor:
         batch = self._preset.batch
