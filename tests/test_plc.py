@@ -1,5 +1,6 @@
 """HTTP as PLCs speak it, and the rules that keep one part's verdict from another."""
 
+import socket
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -40,6 +41,7 @@ def test_http_1_0_with_a_trailing_slash_and_no_content_type(server):
     with server.connect() as connection:
         connection.sendall(b"POST /v1/recipes/stub/inspect/?format=plc&part=A%3B17 HTTP/1.0\r\n")
         connection.sendall(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        connection.shutdown(socket.SHUT_WR)
         head, _, line = connection.makefile("rb").read().partition(b"\r\n\r\n")
     assert b" 200 " in head
     assert b"content-length: %d" % len(line) in head
@@ -109,6 +111,7 @@ def test_a_frozen_camera_passes_no_further_part(station):
         assert station.send(part, stub_capture(1))["error"] == "frozen_camera"
     assert station.send("D", stub_capture(2))["verdict"] == "pass"
     assert station.send("E", stub_capture(1))["verdict"] == "pass"
+    assert {station.send(part, b"short")["error"] for part in "FG"} == {"wrong_shape"}
 
 
 def test_a_look_up_waits_and_honours_after(station):
@@ -152,6 +155,13 @@ def test_a_missed_deadline_is_undecided_and_stays_so(station, server):
     eventually(lambda: not server.metric("queue_length"))
     stored = server.http.get("/v1/results", params={"station": station.name}).json()["results"]
     assert [each["id"] for each in stored] == [answer["id"]]
+
+
+def test_a_deadline_does_not_wait_for_a_slow_upload(server):
+    with server.connect() as connection:
+        connection.sendall(b"POST /v1/recipes/stub/inspect?deadline_ms=30 HTTP/1.0\r\n")
+        connection.sendall(b"Content-Length: 2304\r\n\r\nabc")
+        assert b"deadline_missed" in connection.makefile("rb").read()
 
 
 def test_a_full_queue_is_refused_and_hides_an_earlier_pass_across_a_restart(start):

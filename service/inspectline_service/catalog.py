@@ -57,6 +57,7 @@ class Catalog:
         self.faults: dict[Judge, str] = {}  # judges whose inference failed
         self.archive = Archive(settings.data / "recipes")
         self._settings, self._database, self._metrics = settings, database, metrics
+        self._single = (settings.recipes / MANIFEST).exists()
         self._lock = threading.Lock()
         self._signatures: dict[str, object] = {}
         self._tried: dict[str, float] = {}
@@ -98,7 +99,7 @@ class Catalog:
 
     def _follow_folders(self) -> None:
         root, now = self._settings.recipes, time.monotonic()
-        folders = [root.resolve()] if (root / MANIFEST).exists() else visible(root)
+        folders = [root.resolve()] if self._single else visible(root)
         for folder in folders:
             if not folder.is_dir() or folder.resolve() == self._settings.data.resolve():
                 continue

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import xxhash
 
 from inspectline_models.captures.decode import File, Hints, natural_order
-from inspectline_models.errors import FrozenCameraError
 from inspectline_service.store.results import ResultStore
 
 _MOST_STATIONS = 1024
@@ -30,7 +29,8 @@ class Frames:
         self._lock = threading.Lock()
         self._last_two: OrderedDict[str, tuple[_Frame, _Frame]] = OrderedDict()
 
-    def check(self, station: str, part: str, digest: str) -> None:
+    def repeated(self, station: str, part: str, digest: str) -> str | None:
+        """Note a frame, and give the previous part's id if its frame was the same."""
         with self._lock:
             if station not in self._last_two:
                 stored = self._store.previous_part(station, part)
@@ -41,8 +41,4 @@ class Frames:
             self._last_two[station] = (previous, (part, digest))
             if len(self._last_two) > _MOST_STATIONS:
                 self._last_two.popitem(last=False)
-        if previous[1] == digest:
-            raise FrozenCameraError(
-                f"the capture has the very bytes of the station's previous part, {previous[0]!r}; "
-                "the camera may be frozen"
-            )
+        return previous[0] if previous[1] == digest else None

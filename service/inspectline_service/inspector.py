@@ -58,20 +58,12 @@ class Inspector:
         return self.stations.begin(order)
 
     async def inspect(self, attempt: Attempt, files: Sequence[File], hints: Hints) -> Done:
-        order, work = attempt.order, Work(attempt.order, files, hints)
-        left = (
-            None if order.deadline_ms is None else (order.deadline_ms - order.elapsed_ms()) / 1000
-        )
+        work = Work(attempt.order, files, hints)
         try:
-            async with asyncio.timeout(left):
+            async with attempt.order.within_deadline():
                 done = await self._run(attempt, work)
-            if order.deadline_ms is not None and order.elapsed_ms() > order.deadline_ms:
-                raise TimeoutError
-        except TimeoutError:
-            work.abandoned = True
-            late = DeadlineError(f"no verdict within the deadline of {order.deadline_ms:g} ms")
-            return await self.fail(attempt, late, files)
         except InspectlineError as error:
+            work.abandoned = True
             return await self.fail(attempt, error, files)
         except Exception:
             log.exception("inspection failed")
@@ -142,11 +134,12 @@ class Inspector:
             while True:
                 changed.clear()
                 if not self.stations.pending(key):
-                    result = self.stations.override(key)
-                    result = result or await asyncio.to_thread(self.store.latest, station, part)
+                    result, place = self.stations.override(key) or (None, 0)
+                    if result is None:
+                        result = await asyncio.to_thread(self.store.latest, station, part)
                     if changed.is_set():  # an attempt began while the store was read
                         continue
-                    if result and (result.id is None or result.id > after):
+                    if result and (result.id or place) > after:
                         return result
                 try:
                     await asyncio.wait_for(changed.wait(), until - time.monotonic())

@@ -12,6 +12,7 @@ from inspectline_models.errors import (
     CaptureError,
     DeadlineError,
     Failure,
+    FrozenCameraError,
     InferenceError,
     RecipeError,
     UnknownRecipeError,
@@ -62,14 +63,19 @@ class Pipeline:
         result, heatmap = Result(order.station, order.part, order.recipe), None
         try:
             entry = self._catalog.get(order.recipe)
-            result = self._stamped(result, entry)
+            result, twin = self._stamped(result, entry), None
             if order.part is not None:
                 result = replace(result, digest=digest(work.files, work.hints))
                 if earlier := self._earlier(result, order.part):
                     return Done(earlier, retry=True)
-                self._frames.check(order.station, order.part, result.digest or "")
+                twin = self._frames.repeated(order.station, order.part, result.digest or "")
             decoded = entry.judge.decode(work.files, work.hints)
             samples = entry.judge.check(decoded)
+            if twin is not None:
+                raise FrozenCameraError(
+                    f"the capture has the very bytes of the station's previous part, {twin!r}; "
+                    "the camera may be frozen"
+                )
             capture, marks["decode"] = decoded.samples, time.perf_counter()
             result, heatmap = self._score(entry, samples, result)
             marks["inference"] = time.perf_counter()

@@ -1,11 +1,14 @@
 """A request to inspect a part, and its result."""
 
+import asyncio
 import math
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from inspectline_models.errors import Failure, UsageError
+from inspectline_models.errors import DeadlineError, Failure, UsageError
 from inspectline_models.heatmap import Region
 from inspectline_models.verdict import Verdict
 
@@ -40,6 +43,17 @@ class Order:
 
     def elapsed_ms(self) -> float:
         return 1000 * (time.perf_counter() - self.arrived)
+
+    @asynccontextmanager
+    async def within_deadline(self) -> AsyncIterator[None]:
+        limit = self.deadline_ms
+        try:
+            async with asyncio.timeout(limit and (limit - self.elapsed_ms()) / 1000):
+                yield
+            if limit and self.elapsed_ms() > limit:  # the loop's timers are a millisecond coarse
+                raise TimeoutError
+        except TimeoutError:
+            raise DeadlineError(f"no verdict within the deadline of {limit:g} ms") from None
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class Stations:
         self.unretired: OrderedDict[Key, int] = OrderedDict()  # unstored failures, for the store
         self._parts: dict[Key, _Part] = {}
         # A part's latest answer, where that is not its latest stored result.
-        self._overrides: OrderedDict[Key, Result] = OrderedDict()
+        self._overrides: OrderedDict[Key, tuple[Result, int]] = OrderedDict()
         self._sequence = itertools.count(1)
         self._waiters: dict[Key, set[asyncio.Event]] = {}
 
@@ -84,7 +84,7 @@ class Stations:
     def _remember(self, key: Key, result: Result, retry: bool, last_id: int) -> None:
         self._overrides.pop(key, None)
         if retry or result.id is None:
-            self._overrides[key] = result
+            self._overrides[key] = result, last_id + 1
         if result.id is None:
             self.unretired[key] = last_id
         for table in (self._overrides, self.unretired):
@@ -94,7 +94,8 @@ class Stations:
     def pending(self, key: Key) -> bool:
         return key in self._parts and not all(each.superseded for each in self._parts[key].attempts)
 
-    def override(self, key: Key) -> Result | None:
+    def override(self, key: Key) -> tuple[Result, int] | None:
+        """With the id that it would have had, for a failure that has none."""
         return self._overrides.get(key)
 
     @contextmanager

@@ -37,6 +37,14 @@ def limited_protocol(settings: Settings) -> type[HttpToolsProtocol]:
             self._unset_keepalive_if_required()
             super().connection_lost(exc)
 
+        def eof_received(self) -> bool:  # type: ignore[override]
+            """A small client may close its sending side and still wait for the answer."""
+            cycle = self.cycle
+            if not cycle or cycle.response_complete or cycle.more_body or self.scheme == "https":
+                return False
+            cycle.keep_alive = False
+            return True
+
         def data_received(self, data: bytes) -> None:
             super().data_received(data)
             if self._in_head:

@@ -107,7 +107,8 @@ def add_inspecting(app: FastAPI, inspector: Inspector, uploads: Uploads, bodies:
         order = order_of(request, recipe, options.part, options)
         attempt = inspector.begin(order)
         try:
-            files = [file for _, file in await bodies.files(request)]
+            async with order.within_deadline():
+                files = [file for _, file in await bodies.files(request)]
         except InspectlineError as error:
             return await answer(order, await inspector.fail(attempt, error), options)
         return await answer(

@@ -6,7 +6,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from inspectline_models.arrays import Floats
-from inspectline_training.reports.page import DEFECT_COLOUR, GOOD_COLOUR, INK, new_chart, write_page
+from inspectline_training.reports.page import (
+    DEFECT_COLOUR,
+    GOOD_COLOUR,
+    INK,
+    new_chart,
+    with_legend,
+    write_page,
+)
 from inspectline_training.spectral.selection import sensor_regions
 from inspectline_training.spectral.study import Study
 
@@ -60,8 +67,7 @@ def _spectrum_chart(study: Study) -> Figure:
         twin.fill_between(
             places, heights, step="mid", color=colour, alpha=0.45, label=label, linewidth=0
         )
-    figure.legend(loc="outside upper center", ncols=5, frameon=False)
-    return figure
+    return with_legend(figure)
 
 
 def _lights_chart(study: Study) -> Figure:
@@ -70,8 +76,7 @@ def _lights_chart(study: Study) -> Figure:
     for shift, (kind, (label, colour)) in zip((-0.2, 0.2), _IMPORTANCE.items(), strict=True):
         axes.bar(places + shift, _relative(study.importance[kind]), 0.4, color=colour, label=label)
     axes.set_xticks(places)
-    figure.legend(loc="outside upper center", ncols=2, frameon=False)
-    return figure
+    return with_legend(figure)
 
 
 def _curve(study: Study) -> Figure:
@@ -83,5 +88,4 @@ def _curve(study: Study) -> Figure:
     )
     axes.axhline(everything.auroc, color=INK, linestyle="--", label=f"all {everything.count}")
     axes.set_xticks(counts)
-    axes.legend(frameon=False)
-    return figure
+    return with_legend(figure)

@@ -8,7 +8,13 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import (
+    FormatStrFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullFormatter,
+    PercentFormatter,
+)
 from PIL import Image
 
 from inspectline_models.arrays import Floats, Samples
@@ -17,7 +23,14 @@ from inspectline_models.captures.paths import read_files
 from inspectline_models.heatmap import PALETTE
 from inspectline_models.judge import Judge
 from inspectline_training.evaluation import Evaluation, Outcome
-from inspectline_training.reports.page import DEFECT_COLOUR, GOOD_COLOUR, INK, new_chart, write_page
+from inspectline_training.reports.page import (
+    DEFECT_COLOUR,
+    GOOD_COLOUR,
+    INK,
+    new_chart,
+    with_legend,
+    write_page,
+)
 
 _WORST = 6
 _MOST_CHANNELS = 12
@@ -79,10 +92,10 @@ def _histograms(good: Floats, defects: Floats, threshold: float) -> Figure:
     figure, axes = _score_chart("parts", threshold)
     everything = np.r_[good, defects, threshold]
     bins = np.geomspace(0.95 * everything.min(), 1.05 * everything.max(), 45).tolist()
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.hist(good, bins, color=GOOD_COLOUR, alpha=0.75, label="good")
     axes.hist(defects, bins, color=DEFECT_COLOUR, alpha=0.75, label="defective")
-    axes.legend(frameon=False)
-    return figure
+    return with_legend(figure)
 
 
 def _share_above(scores: Floats, levels: Floats | float) -> Floats:
@@ -97,8 +110,7 @@ def _roc(good: Floats, defects: Floats, threshold: float) -> Figure:
     axes.plot(*point, "o", color=INK, label="threshold")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(frameon=False, loc="lower right")
-    return figure
+    return with_legend(figure)
 
 
 def _trade_off(good: Floats, defects: Floats, threshold: float) -> Figure:
@@ -115,8 +127,7 @@ def _trade_off(good: Floats, defects: Floats, threshold: float) -> Figure:
         label="escapes",
     )
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(frameon=False)
-    return figure
+    return with_legend(figure)
 
 
 def _exhibit(judge: Judge, hints: Hints, outcome: Outcome, gradients: Gradients | None) -> Exhibit:

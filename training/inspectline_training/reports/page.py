@@ -23,6 +23,11 @@ def new_chart(x: str, y: str, width: float = 4.4) -> tuple[Figure, Axes]:
     return figure, axes
 
 
+def with_legend(figure: Figure) -> Figure:
+    figure.legend(loc="outside upper center", ncols=5, frameon=False, fontsize="small")
+    return figure
+
+
 def data_url(picture: Figure | Image.Image) -> str:
     stream = io.BytesIO()
     if isinstance(picture, Figure):
