@@ -145,8 +145,9 @@ def test_ten_thousand_mutated_captures_never_pass_or_crash(start):
 def test_schemathesis_finds_no_server_error_or_undocumented_answer(start, tmp_path):
     server = start()
     server.inspect(stub_capture(0, defective=True), part="A")
+    # A deadline too short to meet rightly gets a 503, which schemathesis would count.
     (tmp_path / "schemathesis.toml").write_text(
-        '[parameters]\n"path.recipe" = "stub"\nwait_ms = 1\n'
+        '[parameters]\n"path.recipe" = "stub"\nwait_ms = 1\ndeadline_ms = 60000\n'
     )
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]

@@ -39,7 +39,7 @@ def without_shading(images: Tensor) -> Tensor:
 
 def mix_channels(matrix: Tensor, images: Tensor) -> Tensor:
     """A 1x1 convolution, without the padding of few channels that onnxruntime gives one."""
-    return (matrix @ images.flatten(2)).unflatten(2, images.shape[2:])
+    return (matrix @ images.flatten(2)).reshape(images.shape[0], -1, *images.shape[2:])
 
 
 class Conditioning(nn.Module):
