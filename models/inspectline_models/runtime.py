@@ -45,6 +45,8 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # failures arrive as exceptions
         options.intra_op_num_threads = usable_cores() if device == "cpu" else 1
+        # Planning one block for a whole run nearly doubles the memory of a tiled graph.
+        options.enable_mem_pattern = False
         # Threads spin between the nodes of a run, which is fast, and sleep between runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers: list[object] = [_CPU]
