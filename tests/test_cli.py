@@ -98,7 +98,7 @@ def test_the_bands_report(request, tmp_path, monkeypatch, data, words):
         3,
         result.cubes.loader.spec.channels,
     ]
-    assert len(set(result.ranking)) == (3 if data == "cubes" else 12)
+    assert len(set(result.ranking)) == (0 if data == "cubes" else 12)
     assert not set(result.split.held_out) & {*result.split.good, *result.split.defective}
     assert words in (tmp_path / "bands.html").read_text()
 

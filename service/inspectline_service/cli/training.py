@@ -120,7 +120,8 @@ def bands(
     study = study_bands(
         data, layout, Camera(wavelengths, dark, white, exclude or (), group), bands, seed
     )
-    print("Most useful first:", ", ".join("+".join(map(str, each)) for each in study.ranking))
+    if study.ranking:
+        print("Most useful first:", ", ".join("+".join(map(str, each)) for each in study.ranking))
     print(f"{'selector':<9}{'count':>5}  AUROC  chosen")
     for trial in dict.fromkeys([*study.curve, *study.selectors]):
         chosen = "all" if trial.selector in ("all", "pca") else ", ".join(map(str, trial.bands))

@@ -49,7 +49,7 @@ class Study:
     good_spectrum: Floats
     defect_spectrum: Floats
     importance: dict[str, Floats]
-    ranking: list[tuple[int, ...]]  # bands, or groups of them, most useful first
+    ranking: list[tuple[int, ...]]  # of lights: channels or groups, most useful first
     curve: list[Trial]  # joint selection of ever more bands, then all
     selectors: list[Trial]
 
@@ -83,8 +83,8 @@ def study_bands(root: Path, layout: Layout | None, camera: Camera, count: int, s
     plan += [("joint", size) for size in sizes if size != count]
     trials = {key: trial(*key) for key in track(plan, "Training scorers")}
 
-    search = JointSearch(pixels, units, seed)
-    ranking = search.ranking(len(units) if lights else len(sizes))
+    # Bands are not ranked: a narrow dip is worth nothing without the band beside it.
+    ranking = JointSearch(pixels, units, seed).ranking(len(units)) if lights else []
     return Study(
         cubes,
         split,
