@@ -18,7 +18,8 @@ def main():
     options = parser.parse_args()
     bodies = [part.path.read_bytes() for part in find_parts(options.data, "test")]
     tenth, memory = options.requests // 10, []
-    with serving(options.recipe, "--max-disk-gb", "0.5") as client:  # so that retention runs too
+    # A small quota, so that retention is at work from the warm-up on.
+    with serving(options.recipe, "--max-disk-gb", "0.03") as client:
         for number in range(1, 10 * tenth + 1):
             query = f"part={number}" if number % 4 else "heatmap=inline"
             client.inspect(options.recipe.name, bodies[number % len(bodies)], query)
