@@ -14,7 +14,7 @@ from inspectline_service.store.schema import maps, results
 _BATCH = 100  # rows for each transaction: a part waits for the writer meanwhile
 _RESERVE_BYTES = 256 << 20
 _UNLABELLED, _KEPT = results.c.label.is_(None), results.c.capture.is_not(None)
-_PASSED = results.c.verdict == Verdict.PASS
+_HEADROOM = 0.03  # of the quota, freed beyond need: else a running line keeps retention busy
 
 
 class Retention:
@@ -34,27 +34,33 @@ class Retention:
         while time.monotonic() < stop:
             excess, free = self._measure()
             # When something else fills the disk, passes' captures give way, and nothing more does.
-            if self._drop_captures(_PASSED, max(excess, _RESERVE_BYTES - free), "pass_capture"):
-                continue
-            if not (self._drop_captures(~_PASSED, excess, "capture") or self._drop_oldest(excess)):
+            if not (
+                self._drop_captures(Verdict.PASS, max(excess, _RESERVE_BYTES - free))
+                or self._drop_captures(Verdict.UNDECIDED, excess)
+                or self._drop_captures(Verdict.REJECT, excess)
+                or self._drop_oldest(excess)
+            ):
                 return True
         return False
 
     def _measure(self) -> tuple[float, int]:
-        """Bytes over the quota, and free bytes."""
+        """Bytes to drop for the quota, and free bytes."""
         with self._store.database.reading() as connection:
             kept = connection.scalar(select(func.sum(results.c.capture_bytes)).where(_KEPT)) or 0
         rows, free = self._store.database.used_bytes(), shutil.disk_usage(self._folder).free
         self._metrics.store_bytes.labels("captures").set(kept)
         self._metrics.store_bytes.labels("results").set(rows)
         self._metrics.disk_free.set(free)
-        return kept + rows - self._quota, free
+        excess = kept + rows - self._quota
+        return excess + (_HEADROOM * self._quota if excess > 0 else 0), free
 
-    def _drop_captures(self, which: ColumnElement[bool], wanted: float, kind: str) -> bool:
+    def _drop_captures(self, verdict: Verdict, wanted: float) -> bool:
+        """One verdict at a time, so that the index gives the oldest without a scan."""
         if wanted <= 0:
             return False
         query = select(results.c.id, results.c.capture, results.c.capture_bytes)
-        query = query.where(which, _KEPT, _UNLABELLED).order_by(results.c.id).limit(_BATCH)
+        query = query.where(results.c.verdict == verdict, _KEPT, _UNLABELLED)
+        query = query.order_by(results.c.id).limit(_BATCH)
         dropped = []
         with self._store.database.writing() as connection:
             for key, name, size in connection.execute(query).all():
@@ -64,7 +70,7 @@ class Retention:
                     wanted -= size
             update = results.update().where(results.c.id.in_(dropped))
             connection.execute(update.values(capture=None, capture_bytes=None))
-        self._metrics.dropped.labels(kind).inc(len(dropped))
+        self._metrics.dropped.labels(f"{verdict}_capture").inc(len(dropped))
         return bool(dropped)
 
     def _drop_oldest(self, wanted: float) -> bool:
