@@ -18,5 +18,5 @@ lint: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install -e ".[train,opcua,dev]"
+	$(VENV)/bin/pip install -e ".[train,opcua,postgresql,dev]"
 	touch $@

@@ -38,6 +38,7 @@ def ablation_preset(method):
     architecture = dataclasses.replace(
         FAST.architecture,
         plain=True,
+        teacher_share=1.0,
         layer_weights=(0.5, 0.5),
         blender_width=0 if method == "mkd" else FAST.architecture.blender_width,
     )
@@ -137,6 +138,7 @@ def main():
     parser.add_argument("data", type=Path, nargs="*", help="folders that hold fold0 and fold1")
     parser.add_argument("--methods", nargs="+", default=["default"], help=METHODS)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--folds", type=int, default=2, help="1 trains on fold0 only")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     parser.add_argument("--teacher-weights", type=Path, help="ResNet-18, for a machine offline")
     parser.add_argument("--log", type=Path, default=Path("detection.jsonl"))
@@ -147,7 +149,7 @@ def main():
     tasks = [
         (data, method, seed, fold, options.teacher_weights)
         for seed, method, data, fold in itertools.product(
-            range(options.seeds), options.methods, options.data, (0, 1)
+            range(options.seeds), options.methods, options.data, range(options.folds)
         )
         if (data.name, method, seed, fold) not in done
     ]

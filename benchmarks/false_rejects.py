@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 from harness import inspectline
+from inspectline_models.calibration import describe_rate
 from inspectline_models.manifest import Rate
 from inspectline_models.recipe import load_recipe
-from inspectline_training.calibration import describe_rate
 
 
 def main():

@@ -35,7 +35,7 @@ def train_panels(teacher_weights):
     from inspectline_training.packaging import Job
 
     def train(data, out, steps=4, roi=None, preset=FAST, **job):
-        preset = dataclasses.replace(preset, steps=steps)
+        preset = dataclasses.replace(preset, steps=steps, steps_per_defect=0)
         return train_mcd(Job(data, out, **job), preset, teacher_weights, roi)
 
     return train

@@ -14,9 +14,9 @@ import tifffile
 from onnx import numpy_helper, parser
 from prometheus_client.parser import text_string_to_metric_families
 
+from inspectline_models.calibration import Policy, calibrate
 from inspectline_models.manifest import Golden, HeatmapSpec, InputSpec, Manifest
 from inspectline_models.recipe import checksums, npy_bytes, write_recipe
-from inspectline_training.calibration import Policy, calibrate
 from inspectline_training.health import learn_health
 
 COMMAND = str(Path(sys.executable).with_name("inspectline"))
@@ -72,7 +72,7 @@ def write_stub_recipe(folder, threshold=1.5, review_band=0.0, golden_error=0.0):
         review_band=review_band,
         calibration=calibrate(Policy(threshold=threshold), [1.38, 1.39, 1.4], [2.0])[1],
         heatmap=HeatmapSpec(stride=1, calm=1.2),
-        health=learn_health([stub_capture(seed, seed < 5) for seed in range(60)], spec),
+        health=learn_health([(stub_capture(seed, seed < 5), seed < 5) for seed in range(60)], spec),
         training={"good_parts": 55, "defective_parts": 5},
         golden=[Golden(file="golden/0.npy", score=2.0 + golden_error)],
         files=checksums(files),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from inspectline_training.calibration import Policy, calibrate, rate
+from inspectline_models.calibration import Policy, calibrate, rate
 from inspectline_training.evaluation import auroc
 from inspectline_training.pixel_metrics import PixelTally
 

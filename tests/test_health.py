@@ -19,7 +19,7 @@ def panel(seed, size=(150, 150)):
 def learned(captures):
     channels, height, width = captures[0].shape
     spec = InputSpec(channels=channels, height=height, width=width, dtype=captures[0].dtype.name)
-    return HealthCheck(learn_health(captures, spec), spec)
+    return HealthCheck(learn_health([(each, False) for each in captures], spec), spec)
 
 
 def trips(health, capture):

@@ -79,7 +79,7 @@ def test_any_channels_size_and_depth(tmp_path, train_panels, shape, dtype, level
     textures(tmp_path / "data", shape, dtype, level)
     judge = Judge(train_panels(tmp_path / "data", tmp_path / "recipe"))
     capture = tifffile.imread(tmp_path / "data" / "good" / "000.tif").reshape(shape)
-    calm = judge.judge(judge.check(judge.decode([File("f", capture.tobytes())], Hints())))
+    calm = judge.judge(judge.check(judge.decode([File("f", capture.tobytes())], Hints()))[0])
     capture[:, 1:3, 4:8] = 0.3 * level
     assert judge.judge(capture).score > 1.5 * calm.score
     assert calm.anomaly_map.pixels().shape == shape[1:]

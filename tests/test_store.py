@@ -16,6 +16,7 @@ from inspectline_service.settings import Settings
 from inspectline_service.store.results import ResultStore
 from inspectline_service.store.retention import Retention
 from inspectline_service.store.schema import metadata
+from inspectline_service.store.search import Filter, search
 from support import SLOW, eventually, stub_capture
 
 MEGABYTE = np.zeros((1, 1024, 1024), np.uint8)
@@ -28,9 +29,9 @@ def record(store, verdict, days_ago=0, label=None):
 
 def retain(store, folder, **limits):
     assert Retention(store, Settings(folder, data=folder, **limits), Metrics()).enforce(30)
-    results = store.search({}, None, None, None, 100)
+    results = search(store.database, Filter(), None, 100)
     assert {path.name for path in folder.glob("captures/*/*")} == {
-        each.capture.split("/")[1] for each in results if each.capture
+        each.capture.split("/")[2] for each in results if each.capture
     }
     return sorted(each.id for each in results), sorted(each.id for each in results if each.capture)
 

@@ -44,6 +44,10 @@ class ForbiddenError(InspectlineError):
     name, status, number = "forbidden", 403, 5
 
 
+class ConflictError(InspectlineError):
+    name, status, number = "conflict", 409, 6
+
+
 class CaptureError(InspectlineError):
     """The capture cannot be judged, through no fault of the inspector."""
 

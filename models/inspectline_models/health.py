@@ -1,9 +1,11 @@
 """Telling a sound capture from one taken with a failed light, camera or cable."""
 
+import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
+import xxhash
 
 from inspectline_models.arrays import Floats, Samples
 from inspectline_models.errors import UnhealthyCaptureError
@@ -19,7 +21,16 @@ class Vitals:
     probes: Floats  # (C, n): a sparse grid of pixels
     level: Floats
     spread: Floats
+    look: Floats  # (2, C): the logarithms of brightness and sharpness, which drift follows
     traits: Floats  # (C, 5): what sets a channel apart from the others, whatever the exposure
+
+
+@functools.lru_cache(16)
+def _moments(rows: int, columns: int) -> Floats:
+    """(3, n): weights for a grid's mean and for its tilt along each axis."""
+    y, x = np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, columns), indexing="ij")
+    weights: Floats = np.stack([np.ones_like(y), y, x]).reshape(3, -1) / y.size
+    return weights.astype(np.float32)
 
 
 def measure(samples: Samples) -> Vitals:
@@ -27,23 +38,33 @@ def measure(samples: Samples) -> Vitals:
     # An odd step does not lock on to a colour filter's or a display's even period.
     step = math.isqrt(height * width // _PROBES) | 1
     row_step, column_step = (min(step, side // 8 | 1) for side in (height, width))
-    grid = samples[:, ::row_step, : max(width - 1, 1) : column_step].astype(np.float32)
-    beside = samples[:, ::row_step, min(width - 1, 1) :: column_step]
-    probes = grid.reshape(channels, -1)
-    columns, rows = grid.mean(1), grid.mean(2)
-    level, spread = rows.mean(1), probes.std(1)
+    grid = samples[:, ::row_step, : max(width - 1, 1) : column_step].astype(np.float32, "C")
+    beside = samples[:, ::row_step, min(width - 1, 1) :: column_step].astype(np.float32)
+    probes, weights = grid.reshape(channels, -1), _moments(*grid.shape[1:])
+    moments = np.vecdot(probes[:, None], weights)
+    level, centred = moments[:, 0], probes - moments[:, :1]
+    spread = np.sqrt(np.vecdot(centred, centred) / probes.shape[1])
     size = np.abs(level) + spread + 1e-30
-    grain = np.abs(grid - beside).mean((1, 2))
-    tilts = [each @ np.linspace(-1, 1, each.shape[1]) / each.shape[1] for each in (rows, columns)]
-    relative = np.log(np.stack([size, spread, grain], 1) + 1e-4 * size[:, None])
-    traits = np.concatenate([relative, np.stack(tilts, 1) / size[:, None]], 1)
-    return Vitals(probes, level, spread, traits - traits.mean(0))
+    grain = np.abs(grid - beside).reshape(channels, -1).sum(1) / probes.shape[1]
+    logs = np.log(np.array([size, spread, grain]) + 1e-4 * size)
+    traits = np.concatenate([logs.T, moments[:, 1:] / size[:, None]], 1)
+    look = np.array([logs[0], logs[2] - logs[0]])
+    return Vitals(probes, level, spread, look, traits - traits.sum(0) / channels)
+
+
+def with_contrasts(looks: Floats) -> Floats:
+    """(N, 2, C) to (N, 3, C), adding each channel's brightness over the middle channel's.
+
+    Where parts vary in brightness, one fading light still shows in that.
+    """
+    brightness = looks[:, :1]
+    return np.concatenate([looks, brightness - np.median(brightness, 2, keepdims=True)], 1)
 
 
 def equal_channels(samples: Samples, vitals: Vitals) -> tuple[int, int] | None:
-    first: dict[bytes, int] = {}
+    first: dict[int, int] = {}
     for channel, probes in enumerate(vitals.probes):
-        twin = first.setdefault(probes.tobytes(), channel)
+        twin = first.setdefault(xxhash.xxh3_64_intdigest(probes.data), channel)
         if twin != channel and np.array_equal(samples[twin], samples[channel]):
             return twin, channel
     return None
@@ -71,15 +92,17 @@ class HealthCheck:
         self._most_clipped = np.array(health.most_clipped)
         self._traits, self._spreads = np.array(health.traits), np.array(health.trait_spreads)
 
-    def check(self, samples: Samples) -> None:
-        if fault := self._fault(samples):
+    def check(self, samples: Samples) -> Vitals:
+        vitals = measure(samples)
+        if fault := self._fault(samples, vitals):
             raise UnhealthyCaptureError(fault)
+        return vitals
 
-    def _fault(self, samples: Samples) -> str | None:
-        health, names, vitals = self._health, self._names, measure(samples)
+    def _fault(self, samples: Samples, vitals: Vitals) -> str | None:
+        health, names = self._health, self._names
         if health.deep and 0 < vitals.probes.max() <= 255 and samples.max() <= 255:
             return "no channel exceeds 255: 8-bit values for a deeper recipe, or a black frame"
-        if health.full_scale is not None:
+        if health.full_scale is not None and vitals.probes.max() >= health.full_scale:
             clipped = (vitals.probes >= health.full_scale).mean(1)
             for at in np.flatnonzero(clipped > self._most_clipped):
                 return f"{names[at]} is saturated: {clipped[at]:.0%} of it is at full scale"

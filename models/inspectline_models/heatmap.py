@@ -20,6 +20,7 @@ PALETTE = np.stack(
     ],
     axis=1,
 ).astype(np.uint8)
+_OPACITY = np.interp(range(256), [40, 127, 128, 255], [0, 90, 110, 150]).astype(np.uint8).tobytes()
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,20 @@ class AnomalyMap:
         steps = (self.pixels() - np.float32(calm)) * np.float32(127.999 / (threshold - calm))
         return steps.clip(0, 255).astype(np.uint8)
 
-    def png(self, calm: float, threshold: float) -> bytes:
+    def reduced(self, longest: int) -> "AnomalyMap":
+        """One pixel a cell and at most `longest` a side, keeping every peak."""
+        cells = self.cells
+        step = -(-max(cells.shape) // longest)
+        for axis in (0, 1) if step > 1 else ():
+            cells = np.maximum.reduceat(cells, range(0, cells.shape[axis], step), axis)
+        return AnomalyMap(cells, 1, (cells.shape[0], cells.shape[1]))
+
+    def png(self, calm: float, threshold: float, overlay: bool = False) -> bytes:
+        """An `overlay` is clear where the map is calm, to lie over the capture."""
         picture = Image.fromarray(self.levels(calm, threshold))
         picture.putpalette(PALETTE.tobytes())
         stream = io.BytesIO()
-        picture.save(stream, "PNG", compress_level=1)
+        picture.save(stream, "PNG", compress_level=1, transparency=_OPACITY if overlay else None)
         return stream.getvalue()
 
     def regions(self, level: float) -> list[Region]:

@@ -11,11 +11,11 @@ from inspectline_models.captures.check import check
 from inspectline_models.captures.decode import Capture, File, Hints, decode
 from inspectline_models.captures.paths import read_files
 from inspectline_models.errors import InferenceError, RecipeError
-from inspectline_models.health import HealthCheck
-from inspectline_models.heatmap import AnomalyMap
+from inspectline_models.health import HealthCheck, Vitals
+from inspectline_models.heatmap import AnomalyMap, Region
 from inspectline_models.recipe import MODEL, Recipe
 from inspectline_models.references import recipe_references
-from inspectline_models.runtime import Device, Graph, References, cuda_obstacle
+from inspectline_models.runtime import Device, Engine, Graph, References, cuda_obstacle
 from inspectline_models.verdict import Verdict, decide
 
 GOLDEN_TOLERANCE = 2e-3  # relative
@@ -27,6 +27,7 @@ class Judgement:
     verdict: Verdict
     score: float
     anomaly_map: AnomalyMap
+    regions: tuple[Region, ...]  # what kept it from passing
 
 
 class Judge:
@@ -37,20 +38,23 @@ class Judge:
         self.references = recipe_references(recipe)
         self._health = HealthCheck(recipe.manifest.health, recipe.manifest.input)
         if device != "cpu":
-            obstacle = cuda_obstacle() or self._start_on_cuda()
+            obstacle = cuda_obstacle() or self._start_on_cuda(
+                "cuda" if device == "auto" else device
+            )
             if obstacle is None:
                 return
-            if device == "cuda":
+            if device != "auto":
                 raise RecipeError(f"{recipe.name} cannot run on CUDA: {obstacle}")
             log.info("recipe %s does not use CUDA: %s", recipe.name, obstacle)
         self.graph = Graph(recipe.files[MODEL], "cpu", recipe.manifest.line_reach)
         self.replay()
 
-    def _start_on_cuda(self) -> str | None:
+    def _start_on_cuda(self, device: Engine) -> str | None:
         """The reason for failing, if it does. A missing cuDNN only shows at the first run."""
         try:
-            self.graph = Graph(self.recipe.files[MODEL], "cuda", self.recipe.manifest.line_reach)
+            self.graph = Graph(self.recipe.files[MODEL], device, self.recipe.manifest.line_reach)
             self.replay()
+            self.replay()  # a CUDA graph is recorded in the first runs, and only then replayed
         except (RecipeError, InferenceError) as error:
             return str(error)
         return None
@@ -67,22 +71,21 @@ class Judge:
     def decode(self, files: Sequence[File], hints: Hints) -> Capture:
         return decode(files, self.recipe.manifest.input, hints)
 
-    def check(self, capture: Capture) -> Samples:
+    def check(self, capture: Capture) -> tuple[Samples, Vitals]:
         """The samples to score, if the capture has the recipe's form and looks sound."""
         samples = check(capture, self.recipe.manifest.input)
-        self._health.check(samples)
-        return samples
+        return samples, self._health.check(samples)
 
     def judge(self, samples: Samples, references: References | None = None) -> Judgement:
         """Score what `check` returned. `references` stand in for the recipe's own."""
         manifest = self.recipe.manifest
         output = self.graph.run(samples, references or self.references)
         size = (samples.shape[1], samples.shape[2])
-        return Judgement(
-            decide(output.score, manifest.threshold, manifest.review_band),
-            output.score,
-            AnomalyMap(output.cells, manifest.heatmap.stride, size),
-        )
+        verdict = decide(output.score, manifest.threshold, manifest.review_band)
+        anomaly_map = AnomalyMap(output.cells, manifest.heatmap.stride, size)
+        level = manifest.threshold * (1 - manifest.review_band)
+        regions = () if verdict is Verdict.PASS else tuple(anomaly_map.regions(level))
+        return Judgement(verdict, output.score, anomaly_map, regions)
 
     def judge_path(self, path: Path, hints: Hints) -> Judgement:
-        return self.judge(self.check(self.decode(read_files(path), hints)))
+        return self.judge(self.check(self.decode(read_files(path), hints))[0])

@@ -121,6 +121,9 @@ class Health(Frozen):
     traits: tuple[tuple[float, ...], ...]
     trait_spreads: tuple[tuple[float, ...], ...]
     swap_limit: float | None
+    # Of good parts, for drift: the median of `health.with_contrasts`, and its standard error.
+    look: tuple[tuple[float, ...], ...]
+    look_errors: tuple[tuple[float, ...], ...]
 
 
 class Golden(Frozen):

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +32,11 @@ class Recipe:
     version: str
     document: bytes  # recipe.json as it was read
 
+    @property
+    def model(self) -> str:
+        """The graph's checksum. Versions that share it give the same scores."""
+        return self.manifest.files[MODEL]
+
     def array(self, file: str) -> Samples:
         array: Samples = np.load(io.BytesIO(self.files[file]), allow_pickle=False)
         return array
@@ -52,33 +57,48 @@ def _version(document: object) -> str:
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def load_recipe(folder: Path, name: str | None = None) -> Recipe:
-    """`name` is the folder's, unless given."""
+def load_recipe(folder: Path) -> Recipe:
     try:
         text = (folder / MANIFEST).read_bytes()
-        document = json.loads(text)
-        if isinstance(document, dict) and document.get("format", 1) != 1:
-            raise RecipeError(
-                f"{folder} has recipe format {document['format']}; this inspectline reads format 1"
-            )
-        manifest = Manifest.model_validate(document)
-        needed = {MODEL, *(golden.file for golden in manifest.golden), *manifest.files}
-        files = {file: (folder / file).read_bytes() for file in sorted(needed)}
+        name = folder.name or folder.resolve().name
+        return read_recipe(name, text, lambda file, _: (folder / file).read_bytes(), str(folder))
     except OSError as error:
         raise RecipeError(
             f"{folder} is not a whole recipe: {error.filename}: {error.strerror}"
         ) from error
+
+
+def read_recipe(name: str, text: bytes, fetch: Callable[[str, str], bytes], home: str) -> Recipe:
+    """From `recipe.json`'s text. `fetch` gets a file's name and checksum; errors name `home`."""
+    try:
+        document = json.loads(text)
+        if isinstance(document, dict) and document.get("format", 1) != 1:
+            raise RecipeError(
+                f"{home} has recipe format {document['format']}; this inspectline reads format 1"
+            )
+        manifest = Manifest.model_validate(document)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
-        raise RecipeError(f"{folder / MANIFEST}: {key}: {problem['msg']}") from error
+        raise RecipeError(f"{home}/{MANIFEST}: {key}: {problem['msg']}") from error
     except ValueError as error:
-        raise RecipeError(f"{folder / MANIFEST} is not JSON: {error}") from error
+        raise RecipeError(f"{home}/{MANIFEST} is not JSON: {error}") from error
+    needed = {MODEL, *(golden.file for golden in manifest.golden), *manifest.files}
+    files = {file: fetch(file, manifest.files.get(file, "")) for file in sorted(needed)}
     for file, checksum in checksums(files).items():
         if manifest.files.get(file) != checksum:
-            raise RecipeError(f"{folder / file} is damaged or half copied: its checksum differs")
-    return Recipe(
-        name or folder.name or folder.resolve().name, manifest, files, _version(document), text
+            raise RecipeError(f"{home}/{file} is damaged or half copied: its checksum differs")
+    return Recipe(name, manifest, files, _version(document), text)
+
+
+def _document(manifest: Manifest) -> bytes:
+    return manifest.model_dump_json(indent=2).encode() + b"\n"
+
+
+def revised(recipe: Recipe, manifest: Manifest) -> Recipe:
+    """The same files under another manifest, which makes another version."""
+    return read_recipe(
+        recipe.name, _document(manifest), lambda file, _: recipe.files[file], recipe.name
     )
 
 
@@ -95,16 +115,14 @@ def check_destination(folder: Path, replace: bool) -> None:
 
 
 def write_recipe(
-    folder: Path, manifest: Manifest | bytes, files: Mapping[str, bytes], replace: bool = False
+    folder: Path, manifest: Manifest, files: Mapping[str, bytes], replace: bool = False
 ) -> Recipe:
     """Write beside `folder`, then rename. A replaced recipe moves to `.versions/NAME/VERSION`."""
     folder = folder.resolve()
     check_destination(folder, replace)
     staging = folder.with_name(f".{folder.name}.{uuid.uuid4().hex}")
-    if isinstance(manifest, Manifest):
-        manifest = manifest.model_dump_json(indent=2).encode() + b"\n"
     try:
-        for name, data in {**files, MANIFEST: manifest}.items():
+        for name, data in {**files, MANIFEST: _document(manifest)}.items():
             write_synced(staging / name, data)
         if (folder / MANIFEST).exists():
             _archive(folder)

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,8 +16,9 @@ from inspectline_models.errors import InferenceError, RecipeError
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # only read at the first import
 import onnxruntime
 
-Device = Literal["auto", "cuda", "cpu"]
-_STRIP_SAMPLES = {"cpu": 400_000, "cuda": 16_000_000}
+Engine = Literal["cuda", "cuda-graph", "cpu"]
+Device = Literal["auto"] | Engine
+_CPU_STRIP_SAMPLES, _CUDA_STRIP_SAMPLES = 400_000, 16_000_000
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
 
@@ -34,12 +36,42 @@ class Output:
     cells: Floats  # the anomaly map, on the graph's own grid
 
 
+class BoundRunner:
+    """Runs a session of fixed shapes on buffers that stay in place, as a CUDA graph needs."""
+
+    def __init__(self, session: onnxruntime.InferenceSession, device: str) -> None:
+        self._session, self._device, self._binding = session, device, session.io_binding()
+        self._thread = ThreadPoolExecutor(1)  # onnxruntime records a graph for each thread
+        self._buffers: dict[str, onnxruntime.OrtValue] = {}
+        for output in session.get_outputs():
+            self._binding.bind_ortvalue_output(
+                output.name, self._buffer(output.name, np.zeros(output.shape, np.float32))
+            )
+
+    def _buffer(self, name: str, like: Samples) -> onnxruntime.OrtValue:
+        self._buffers[name] = onnxruntime.OrtValue.ortvalue_from_shape_and_type(
+            like.shape, like.dtype.type, self._device
+        )
+        return self._buffers[name]
+
+    def run(self, outputs: list[str], inputs: dict[str, Samples]) -> list[Floats]:
+        return self._thread.submit(self._run, outputs, inputs).result()
+
+    def _run(self, outputs: list[str], inputs: dict[str, Samples]) -> list[Floats]:
+        for name, array in inputs.items():
+            if name not in self._buffers:
+                self._binding.bind_ortvalue_input(name, self._buffer(name, array))
+            self._buffers[name].update_inplace(array)
+        self._session.run_with_iobinding(self._binding)
+        return [self._buffers[name].numpy().copy() for name in outputs]
+
+
 class Graph:
     """One ONNX graph on one device. `run` may be called from several threads."""
 
-    def __init__(
-        self, model: bytes, device: Literal["cuda", "cpu"], line_reach: int | None
-    ) -> None:
+    def __init__(self, model: bytes, device: Engine, line_reach: int | None) -> None:
+        if device == "cuda-graph" and line_reach is not None:
+            device = "cuda"  # a CUDA graph needs fixed shapes
         self.device, self._line_reach = device, line_reach
         self.name = f"fp32/{device}"
         options = onnxruntime.SessionOptions()
@@ -50,22 +82,28 @@ class Graph:
         # Threads spin between the nodes of a run, which is fast, and sleep between runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers: list[object] = [_CPU]
-        if device == "cuda":
+        if device != "cpu":
             _preload_cuda()
             # TF32 would move scores away from those that the threshold was calibrated on.
-            providers.insert(0, (_CUDA, {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}))
+            cuda = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+            cuda["enable_cuda_graph"] = str(int(device == "cuda-graph"))
+            providers.insert(0, (_CUDA, cuda))
         try:
             self._session = onnxruntime.InferenceSession(
                 model, options, providers=providers, enable_fallback=0
             )
         except Exception as error:  # onnxruntime's errors share no base class
             raise RecipeError(f"onnxruntime cannot load the graph on {device}: {error}") from error
-        if device == "cuda" and _CUDA not in self._session.get_providers():
+        if device != "cpu" and _CUDA not in self._session.get_providers():
             raise RecipeError("onnxruntime found no usable GPU with CUDA 13 and cuDNN 9")
+        self._runner = (
+            BoundRunner(self._session, "cuda") if device == "cuda-graph" else self._session
+        )
 
     def run(self, samples: Samples, references: References | None = None) -> Output:
         channels, lines, width = samples.shape
-        step = max(_STRIP_SAMPLES[self.device] // (channels * width), 32)
+        strip_samples = _CPU_STRIP_SAMPLES if self.device == "cpu" else _CUDA_STRIP_SAMPLES
+        step = max(strip_samples // (channels * width), 32)
         if (reach := self._line_reach) is None or lines <= step:
             return self._run(samples, references)
         # A long scan goes in overlapping strips: the same map, in memory that fits the cache.
@@ -82,7 +120,7 @@ class Graph:
         if references is not None:
             inputs |= {"dark": references.dark, "white": references.white}
         try:
-            scores, maps = self._session.run(["score", "map"], inputs)
+            scores, maps = self._runner.run(["score", "map"], inputs)
         except Exception as error:
             raise InferenceError(f"inference failed: {error}") from error
         score = float(scores[0])

@@ -11,21 +11,23 @@ from inspectline_models.captures.decode import File, Hints
 from inspectline_models.errors import (
     DeadlineError,
     InspectlineError,
-    MixedAttemptsError,
     OverloadedError,
     StoreError,
 )
 from inspectline_models.runtime import usable_cores
 from inspectline_service.catalog import Catalog
+from inspectline_service.drift import DriftReport
 from inspectline_service.metrics import Metrics
 from inspectline_service.pipeline import Done, Pipeline, Work
 from inspectline_service.results import Order, Result, refusal
 from inspectline_service.settings import Settings
-from inspectline_service.stations import Attempt, Stations
+from inspectline_service.stations import Attempt, Key, Stations
+from inspectline_service.store.drift import load_drift
 from inspectline_service.store.results import ResultStore
 
 _STALL_SECONDS = 10.0  # and one more for each megabyte in the queue
 _FAILURE_RECORD_SECONDS = 0.25
+_POLL_SECONDS = 0.05
 log = logging.getLogger(__name__)
 
 
@@ -35,10 +37,11 @@ class Inspector:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.metrics = settings, Metrics()
         settings.data.mkdir(parents=True, exist_ok=True)
-        self.store = ResultStore(settings.data)
-        self.catalog = Catalog(settings, self.store.database, self.metrics)
+        self.store = ResultStore(settings.data, settings.database, settings.objects)
+        self.catalog = Catalog(settings, self.store, self.metrics)
         self.stations = Stations([name.strip() for name in settings.stations.split(",")])
         self._pipeline = Pipeline(self.catalog, self.store, self.metrics, settings.keep_passes)
+        self.drift, self.recent = self._pipeline.drift, self._pipeline.recent
         # At least two, so that one capture is scored while another waits for the disk.
         self._workers = ThreadPoolExecutor(min(max(usable_cores(), 2), 4), "inspect")
         self._recorder = ThreadPoolExecutor(1, "record")
@@ -72,8 +75,7 @@ class Inspector:
 
     async def _run(self, attempt: Attempt, work: Work) -> Done:
         async with self.stations.turn(attempt):
-            if attempt.superseded:
-                raise MixedAttemptsError("a later attempt at this part has already been answered")
+            work.overtaken = attempt.superseded
             size = sum(len(file.data) for file in work.files)
             full = self._queued_bytes + size > 4 * self.settings.max_body
             if full or self._queued >= self.settings.max_queue:
@@ -134,17 +136,33 @@ class Inspector:
             while True:
                 changed.clear()
                 if not self.stations.pending(key):
-                    result, place = self.stations.override(key) or (None, 0)
-                    if result is None:
-                        result = await asyncio.to_thread(self.store.latest, station, part)
+                    result, place = await self._standing(key)
                     if changed.is_set():  # an attempt began while the store was read
                         continue
-                    if result and (result.id or place) > after:
+                    if result and place > after:
                         return result
-                try:
-                    await asyncio.wait_for(changed.wait(), until - time.monotonic())
-                except TimeoutError:
+                if (left := until - time.monotonic()) <= 0:
                     return None
+                with suppress(TimeoutError):  # another server's results wake nobody here
+                    patience = min(left, _POLL_SECONDS) if self.store.database.shared else left
+                    await asyncio.wait_for(changed.wait(), patience)
+
+    async def _standing(self, key: Key) -> tuple[Result | None, int]:
+        """A part's latest outcome, with its id or the one that it would have had."""
+        override = self.stations.override(key)
+        try:
+            stored = await asyncio.to_thread(self.store.latest, *key)
+        except StoreError:
+            if override is None or override.result.id:
+                raise
+            stored = None
+        if override and not (stored and override.is_older_than(stored)):
+            return override.result, override.result.id or override.last_id + 1
+        return stored, (stored.id or 0) if stored else 0
+
+    def drift_reports(self) -> list[DriftReport]:
+        models = {name: each.judge.recipe.model for name, each in self.catalog.entries.items()}
+        return load_drift(self.store.database, models)
 
     def close(self) -> None:
         self._workers.shutdown()

@@ -9,6 +9,7 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
+from inspectline_service.drift import DriftReport
 from inspectline_service.results import Result
 
 _MILLISECONDS = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15, 20, 30, 40, 50)
@@ -44,6 +45,12 @@ class Metrics:
         self.problems = gauge("recipe_problem", "Recipes that failed to load or run", "recipe")
         self.store_bytes = gauge("store_bytes", "Disk in use", "kind")
         self.disk_free = gauge("disk_free_bytes", "Free space on the data volume")
+        self.disk_size = gauge("disk_size_bytes", "Size of the data volume")
+        track = ("recipe", "station")
+        self._ratios = gauge("drift_ratio", "To the training value", *track, "measure", "channel")
+        self._drifting = gauge("drift_notice", "1 while it has drifted", *track, "subject")
+        self.consoles = gauge("consoles", "Open live views")
+        self._last_part = gauge("last_part_timestamp_seconds", "Of its last result", "station")
         self.quota = gauge("retention_quota_bytes", "The disk quota")
         self.max_age = gauge("retention_age_seconds", "How long results are kept")
 
@@ -54,3 +61,16 @@ class Metrics:
         station = result.station if result.station in self._stations else "other"
         recipe = result.recipe if result.version else "unknown"
         self._verdicts.labels(recipe, station, result.verdict).inc()
+        self._last_part.labels(station).set(result.time)
+
+    def show_drift(self, report: DriftReport) -> None:
+        if report.station not in self._stations:
+            return
+        track = (report.recipe, report.station)
+        for channel in report.channels:
+            self._ratios.labels(*track, "brightness", channel.name).set(channel.brightness)
+            self._ratios.labels(*track, "sharpness", channel.name).set(channel.sharpness)
+            self._drifting.labels(*track, channel.name).set(channel.drifting)
+        if report.score is not None:
+            self._ratios.labels(*track, "score", "").set(report.score)
+        self._drifting.labels(*track, "scores").set(report.score_drifting)

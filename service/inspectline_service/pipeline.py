@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from inspectline_models.arrays import Samples
 from inspectline_models.captures.decode import File, Hints
@@ -14,16 +15,20 @@ from inspectline_models.errors import (
     Failure,
     FrozenCameraError,
     InferenceError,
+    MixedAttemptsError,
     RecipeError,
     UnknownRecipeError,
 )
 from inspectline_models.verdict import Verdict
 from inspectline_service.catalog import Catalog, Entry
+from inspectline_service.drift import Drift
 from inspectline_service.frames import Frames, digest
 from inspectline_service.metrics import Metrics
+from inspectline_service.recent import Recent
 from inspectline_service.results import Order, Result, refusal
 from inspectline_service.store.results import Heatmap, ResultStore
 
+STAGES = ("queue", "decode", "inference", "record")
 log = logging.getLogger(__name__)
 
 
@@ -32,6 +37,7 @@ class Work:
     order: Order
     files: Sequence[File]
     hints: Hints
+    overtaken: bool = False  # by a later attempt at the part, so it can only be a retry of that
     queued: float = field(default_factory=time.perf_counter)
     abandoned: bool = False  # its deadline was answered, so it must leave no verdict behind
 
@@ -39,12 +45,17 @@ class Work:
         if self.abandoned:
             raise DeadlineError("abandoned")
 
+    def still_newest(self) -> None:
+        if self.overtaken:
+            raise MixedAttemptsError("a later attempt at this part has already been answered")
+
 
 @dataclass(frozen=True)
 class Done:
     result: Result
     heatmap: Heatmap | None = None
     retry: bool = False
+    stages: dict[str, float] = field(default_factory=dict)  # seconds
 
 
 class Pipeline:
@@ -52,46 +63,51 @@ class Pipeline:
         self, catalog: Catalog, store: ResultStore, metrics: Metrics, keep_passes: float
     ) -> None:
         self._catalog, self._store, self._metrics = catalog, store, metrics
-        self._frames = Frames(store)
+        self._frames, self.drift, self.recent = Frames(store), Drift(), Recent()
         self._keep_passes = keep_passes
 
     def run(self, work: Work) -> Done:
         """Raises only if the result cannot be stored, or is no longer wanted."""
         work.still_wanted()
-        order, marks = work.order, {"queue": time.perf_counter()}
-        capture: Samples | Sequence[File] = work.files
-        result, heatmap = Result(order.station, order.part, order.recipe), None
+        order, marks = work.order, [work.queued, time.perf_counter()]
+        result = Result(order.station, order.part, order.recipe)
         try:
             entry = self._catalog.get(order.recipe)
-            result, twin = self._stamped(result, entry), None
-            if order.part is not None:
-                result = replace(result, digest=digest(work.files, work.hints))
-                if earlier := self._earlier(result, order.part):
+            result, twin = self._stamped(result, entry, work), None
+            if order.part is not None and result.digest is not None:
+                if earlier := self._store.retried(result):
                     return Done(earlier, retry=True)
-                twin = self._frames.repeated(order.station, order.part, result.digest or "")
+                work.still_newest()
+                twin = self._frames.repeated(order.station, order.part, result.digest)
             decoded = entry.judge.decode(work.files, work.hints)
-            samples = entry.judge.check(decoded)
+            samples, vitals = entry.judge.check(decoded)
             if twin is not None:
                 raise FrozenCameraError(
                     f"the capture has the very bytes of the station's previous part, {twin!r}; "
                     "the camera may be frozen"
                 )
-            capture, marks["decode"] = decoded.samples, time.perf_counter()
-            result, heatmap = self._score(entry, samples, result)
-            marks["inference"] = time.perf_counter()
+            marks.append(time.perf_counter())
+            result, heatmap = self._score(entry, samples, result, order)
+            marks.append(time.perf_counter())
         except (CaptureError, UnknownRecipeError, RecipeError, InferenceError) as error:
-            result = replace(result, failure=error.failure())
-        kept = capture if result.verdict is not Verdict.PASS or self._sampled() else None
-        result = replace(result, latency_ms=order.elapsed_ms())
+            work.still_newest()
+            result = replace(result, failure=error.failure(), latency_ms=order.elapsed_ms())
+            result = self._store.record(result, None, work.files, work.still_wanted)
+            self._metrics.count(result)
+            return Done(result)
+        passed = result.verdict is Verdict.PASS
+        kept = None if passed and not result.sampled else decoded.samples
         result = self._store.record(result, heatmap, kept, work.still_wanted)
+        marks.append(time.perf_counter())
+        self.recent.add(result.id or 0, order.station, samples)
+        self.drift.observe(
+            entry.judge.recipe, order.station, vitals.look, result.score if passed else None
+        )
+        stages = dict(zip(STAGES, (end - start for start, end in pairwise(marks)), strict=True))
         self._metrics.count(result)
-        if heatmap is not None:
-            marks["record"] = time.perf_counter()
-            for (stage, end), start in zip(
-                marks.items(), [work.queued, *marks.values()], strict=False
-            ):
-                self._metrics.stage.labels(order.recipe, stage).observe(end - start)
-        return Done(result, heatmap)
+        for stage, seconds in stages.items():
+            self._metrics.stage.labels(order.recipe, stage).observe(seconds)
+        return Done(result, heatmap, stages=stages)
 
     def record_failure(self, order: Order, failure: Failure, files: Sequence[File]) -> Done:
         """For an attempt that failed before or beside the road."""
@@ -103,19 +119,16 @@ class Pipeline:
         return Done(result)
 
     @staticmethod
-    def _stamped(result: Result, entry: Entry) -> Result:
+    def _stamped(result: Result, entry: Entry, work: Work | None = None) -> Result:
         recipe = entry.judge.recipe
-        return replace(result, version=recipe.version, threshold=recipe.manifest.threshold)
+        sent = digest(work.files, work.hints) if work and result.part is not None else None
+        return replace(
+            result, version=recipe.version, threshold=recipe.manifest.threshold, digest=sent
+        )
 
-    def _earlier(self, result: Result, part: str) -> Result | None:
-        """The result that this request is a retry of."""
-        earlier = self._store.latest_scored(result.station, part)
-        same = ("recipe", "version", "digest")
-        if earlier and all(getattr(earlier, name) == getattr(result, name) for name in same):
-            return earlier
-        return None
-
-    def _score(self, entry: Entry, samples: Samples, result: Result) -> tuple[Result, Heatmap]:
+    def _score(
+        self, entry: Entry, samples: Samples, result: Result, order: Order
+    ) -> tuple[Result, Heatmap]:
         judge, manifest = entry.judge, entry.judge.recipe.manifest
         if fault := self._catalog.faults.get(judge):
             raise InferenceError(f"not ready until a golden replay passes: {fault}")
@@ -125,19 +138,16 @@ class Pipeline:
             log.error("recipe %s faulted: %s", judge.recipe.name, error)
             self._catalog.report_fault(judge, str(error))
             raise
-        regions = []
-        if judgement.verdict is not Verdict.PASS:
-            regions = judgement.anomaly_map.regions(manifest.threshold * (1 - manifest.review_band))
+        # By lot: every n-th pass could keep meeting the same station or cavity.
+        sampled = judgement.verdict is Verdict.PASS and random.random() < self._keep_passes
         scored = replace(
             result,
             verdict=judgement.verdict,
             score=judgement.score,
-            regions=tuple(regions),
+            regions=judgement.regions,
             graph=judge.graph.name,
             references=entry.references_id,
+            sampled=self._keep_passes if sampled else None,
+            latency_ms=order.elapsed_ms(),
         )
         return scored, Heatmap(judgement.anomaly_map, manifest.heatmap.calm, manifest.threshold)
-
-    def _sampled(self) -> bool:
-        """By lot: every n-th pass could keep meeting the same station or cavity."""
-        return random.random() < self._keep_passes

@@ -74,7 +74,9 @@ class Result:
     references: int | None = None  # the refresh in force; None for the recipe's own
     digest: str | None = None  # of the bytes that were sent
     capture: str | None = None  # the kept capture's file
+    sampled: float | None = None  # for a pass whose capture was kept, the chance of that
     label: str | None = None
+    note: str | None = None
 
     @property
     def thousandths(self) -> int:

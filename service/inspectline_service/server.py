@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack
 import uvicorn
 
 from inspectline_models.errors import UsageError
+from inspectline_service.console.feed import Feed
 from inspectline_service.fieldbus.signals import SignalBoard
 from inspectline_service.http.access import Access
 from inspectline_service.http.app import create_app
@@ -36,8 +37,9 @@ def serve(settings: Settings) -> None:
     listener = bind(settings.host, settings.port)
     inspector = Inspector(settings)
     uploads = Uploads(inspector)
+    feed = Feed(inspector)
     config = uvicorn.Config(
-        create_app(inspector, uploads, access),
+        create_app(inspector, uploads, access, feed),
         http=limited_protocol(settings),
         ws="none",
         lifespan="off",
@@ -57,8 +59,10 @@ def serve(settings: Settings) -> None:
     # uvicorn raises the signal again once it has stopped; that must not cut the clean-up short.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: None)
+    server = uvicorn.Server(config)
+    feed.stopping = lambda: server.should_exit
     with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
-        runner.run(_run(uvicorn.Server(config), listener, inspector, uploads))
+        runner.run(_run(server, listener, inspector, uploads))
     inspector.close()
 
 

@@ -13,7 +13,9 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = 8000
     data: Path = Path("inspectline-data")
-    device: Literal["auto", "cuda", "cpu"] = "auto"
+    device: Literal["auto", "cuda", "cuda-graph", "cpu"] = "auto"
+    database: str | None = field(default=None, repr=False)
+    objects: str | None = None
     max_body_mb: float = 256
     max_queue: int = 32
     max_connections: int = 512

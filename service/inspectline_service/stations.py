@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,20 @@ class Attempt:
     order: Order
     sequence: int
     superseded: bool = False  # a later attempt at the same part has got ahead of it
+
+
+@dataclass(frozen=True)
+class Override:
+    """An answer that the store does not have as the part's latest: a retry, or a failure."""
+
+    result: Result
+    last_id: int
+    time: float = field(default_factory=time.time)
+
+    def is_older_than(self, stored: Result) -> bool:
+        """Where another server stored that. In doubt, whichever does not pass stands."""
+        later_id = (stored.id or 0) > max(self.last_id, self.result.id or 0)
+        return later_id and (self.result.id is not None or stored.time > self.time)
 
 
 @dataclass
@@ -39,10 +54,12 @@ class StationState:
 class Stations:
     def __init__(self, watched: list[str]) -> None:
         self.states = {name: StationState() for name in watched}
-        self.unretired: OrderedDict[Key, int] = OrderedDict()  # unstored failures, for the store
+        self.unretired: OrderedDict[Key, Override] = (
+            OrderedDict()
+        )  # unstored failures, for the store
         self._parts: dict[Key, _Part] = {}
         # A part's latest answer, where that is not its latest stored result.
-        self._overrides: OrderedDict[Key, tuple[Result, int]] = OrderedDict()
+        self._overrides: OrderedDict[Key, Override] = OrderedDict()
         self._sequence = itertools.count(1)
         self._waiters: dict[Key, set[asyncio.Event]] = {}
 
@@ -84,9 +101,9 @@ class Stations:
     def _remember(self, key: Key, result: Result, retry: bool, last_id: int) -> None:
         self._overrides.pop(key, None)
         if retry or result.id is None:
-            self._overrides[key] = result, last_id + 1
+            self._overrides[key] = Override(result, last_id)
         if result.id is None:
-            self.unretired[key] = last_id
+            self.unretired[key] = self._overrides[key]
         for table in (self._overrides, self.unretired):
             if len(table) > _MOST_OVERRIDES:
                 table.popitem(last=False)
@@ -94,8 +111,7 @@ class Stations:
     def pending(self, key: Key) -> bool:
         return key in self._parts and not all(each.superseded for each in self._parts[key].attempts)
 
-    def override(self, key: Key) -> tuple[Result, int] | None:
-        """With the id that it would have had, for a failure that has none."""
+    def override(self, key: Key) -> Override | None:
         return self._overrides.get(key)
 
     @contextmanager

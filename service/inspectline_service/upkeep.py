@@ -1,4 +1,4 @@
-"""What the server does between parts: follow recipes, heal the store, enforce retention."""
+"""What the server does between parts: follow recipes, heal and trim the store, report drift."""
 
 import asyncio
 import logging
@@ -7,10 +7,12 @@ from collections.abc import Awaitable, Callable
 
 from inspectline_models.errors import StoreError
 from inspectline_service.inspector import Inspector
+from inspectline_service.store.drift import save_drift
 from inspectline_service.store.retention import Retention
 from inspectline_service.uploads import Uploads
 
 _TICK_SECONDS = 0.5
+_DRIFT_SECONDS = 2
 _IDLE_RETENTION_SECONDS = 60
 _BUSY_RETENTION_SECONDS = 2
 log = logging.getLogger(__name__)
@@ -30,6 +32,7 @@ class Upkeep:
             _repeat(lambda: self._uploads.expire(timeout)),
             _repeat(self._retain),
             _repeat(self._settle),
+            _repeat(lambda: asyncio.to_thread(self._report_drift), _DRIFT_SECONDS),
         )
 
     async def finish(self) -> None:
@@ -49,12 +52,19 @@ class Upkeep:
         if store.database.fault:
             await asyncio.to_thread(store.probe)
             log.info("the result store works again")
-        parts = [(*key, last_id) for key, last_id in unretired.items()]
+        missed = dict(unretired)
+        parts = [(*key, each.last_id, each.time) for key, each in missed.items()]
         for start in range(0, len(parts), 50):
             await asyncio.to_thread(store.retire, parts[start : start + 50])
-        for station, part, last_id in parts:
-            if unretired.get((station, part)) == last_id:
-                del unretired[station, part]
+        for key, override in missed.items():
+            if unretired.get(key) is override:
+                del unretired[key]
+
+    def _report_drift(self) -> None:
+        if reports := self._inspector.drift.news():
+            for _, report in reports:
+                self._inspector.metrics.show_drift(report)
+            save_drift(self._inspector.store.database, reports)
 
 
 async def _attempt(chore: Callable[[], Awaitable[None]]) -> None:
@@ -66,7 +76,7 @@ async def _attempt(chore: Callable[[], Awaitable[None]]) -> None:
         log.exception("upkeep failed")
 
 
-async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
+async def _repeat(chore: Callable[[], Awaitable[None]], pause: float = _TICK_SECONDS) -> None:
     while True:
         await _attempt(chore)
-        await asyncio.sleep(_TICK_SECONDS)
+        await asyncio.sleep(pause)

@@ -7,10 +7,8 @@ from typing import Literal
 
 from inspectline_models.captures.paths import IMAGE_SUFFIXES, envi_partner, visible
 from inspectline_models.errors import UsageError
+from inspectline_models.labels import GOOD, GOOD_NAMES, MASK_FOLDERS
 
-GOOD = "good"
-_GOOD_NAMES = {GOOD, "ok", "normal"}
-_MASK_FOLDERS = {"masks", "ground_truth"}
 _SIDECARS = {".txt", ".csv", ".json", ".xml", ".md", ".log", ".yaml", ".yml", ".ini", ".sta"}
 
 
@@ -32,7 +30,7 @@ def _folders(root: Path) -> dict[str, Path]:
 def has_own_split(root: Path) -> bool:
     """Whether `root` has the MVTec AD layout."""
     folders = _folders(root)
-    return {"train", "test"} <= folders.keys() and not _GOOD_NAMES & folders.keys()
+    return {"train", "test"} <= folders.keys() and not GOOD_NAMES & folders.keys()
 
 
 def find_parts(root: Path, use: Literal["train", "test"]) -> list[Part]:
@@ -43,17 +41,17 @@ def find_parts(root: Path, use: Literal["train", "test"]) -> list[Part]:
     parts = []
     for folder in visible(home):
         name = folder.name.lower()
-        if folder.is_dir() and name not in _MASK_FOLDERS:
-            if _GOOD_NAMES & _folders(folder).keys():
+        if folder.is_dir() and name not in MASK_FOLDERS:
+            if GOOD_NAMES & _folders(folder).keys():
                 raise UsageError(f"{folder} is a data set of its own; name one such folder")
-            label = GOOD if name in _GOOD_NAMES else folder.name
+            label = GOOD if name in GOOD_NAMES else folder.name
             parts += [Part(path, label) for path in _captures(folder)]
     if not parts or (use == "train" and all(part.defective for part in parts)):
         raise UsageError(
             f"{home} has no captures of good parts: expected them in good/, "
             "with one more folder for each defect class"
         )
-    mask_folders = [path for name, path in _folders(root).items() if name in _MASK_FOLDERS]
+    mask_folders = [path for name, path in _folders(root).items() if name in MASK_FOLDERS]
     return _with_masks(parts, mask_folders)
 
 

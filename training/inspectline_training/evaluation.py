@@ -7,13 +7,13 @@ import numpy as np
 from scipy import stats
 
 from inspectline_models.arrays import Floats, Mask
+from inspectline_models.calibration import error_rates, rate
 from inspectline_models.captures.decode import Hints
 from inspectline_models.captures.paths import read_files
 from inspectline_models.errors import UnhealthyCaptureError
 from inspectline_models.judge import Judge
 from inspectline_models.manifest import Rate
 from inspectline_models.verdict import Verdict
-from inspectline_training.calibration import error_rates, rate
 from inspectline_training.dataset import Part, find_parts
 from inspectline_training.loading import digest, naming, read_mask
 from inspectline_training.pixel_metrics import PixelMetrics, PixelTally
@@ -92,7 +92,7 @@ def evaluate(judge: Judge, root: Path, hints: Hints) -> Evaluation:
         with naming(part.path):
             capture = judge.decode(read_files(part.path), hints)
             try:
-                samples = judge.check(capture)
+                samples, _ = judge.check(capture)
             except UnhealthyCaptureError as error:
                 outcomes.append(Outcome(part, Verdict.UNDECIDED, None))
                 notes.append(f"{part.path} is undecided and has no score: {error}.")

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from inspectline_models.arrays import Floats, Samples
-from inspectline_models.health import FULL_SCALES, equal_channels, measure, misfit
+from inspectline_models.calibration import median_and_error
+from inspectline_models.health import FULL_SCALES, equal_channels, measure, misfit, with_contrasts
 from inspectline_models.manifest import Health, InputSpec
 
 # Limits lie this many standard deviations beyond the most extreme training capture.
@@ -17,12 +18,14 @@ _MOST_SWAP_CHANNELS = 64
 _LEAST_TRAIT_SPREADS = (0.01, 0.02, 0.02, 0.002, 0.002)
 
 
-def learn_health(captures: Iterable[Samples], spec: InputSpec) -> Health:
-    """Defective parts count too: their captures are sound."""
+def learn_health(captures: Iterable[tuple[Samples, bool]], spec: InputSpec) -> Health:
+    """Each capture with whether its part is defective: those are sound captures too."""
     spectral = spec.bands is not None
     levels, spreads, traits, peaks, at_peak, distinct = [], [], [], [], [], True
-    for samples in captures:
+    looks = []
+    for samples, defective in captures:
         vitals = measure(samples)
+        looks += [] if defective else [vitals.look]
         # A scan may show bare belt or only product, so any pixel's level may be its mean.
         levels += (
             list(np.quantile(vitals.probes, [0.01, 0.99], axis=1)) if spectral else [vitals.level]
@@ -51,6 +54,7 @@ def learn_health(captures: Iterable[Samples], spec: InputSpec) -> Health:
     if not spectral and 1 < len(centres) <= _MOST_SWAP_CHANNELS:
         worst = max(misfit(each, centres, trait_spreads)[0] for each in traits)
         swap_limit = _LEAST_SWAP_EVIDENCE + 2 * worst
+    look, look_errors = median_and_error(with_contrasts(np.array(looks)))
     return Health(
         level=tuple(zip(low.tolist(), high.tolist(), strict=True)),
         least_spread=least_spread.tolist(),
@@ -61,6 +65,8 @@ def learn_health(captures: Iterable[Samples], spec: InputSpec) -> Health:
         traits=centres.tolist(),
         trait_spreads=trait_spreads.tolist(),
         swap_limit=swap_limit,
+        look=look.tolist(),
+        look_errors=look_errors.tolist(),
     )
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
+from inspectline_models.calibration import Policy, calibrate
 from inspectline_models.captures.stored import Layout
 from inspectline_models.manifest import Golden, HeatmapSpec, Manifest
 from inspectline_models.recipe import MODEL, Recipe, checksums, npy_bytes, write_recipe
 from inspectline_models.references import reference_files
 from inspectline_models.runtime import Graph, References
-from inspectline_training.calibration import Policy, calibrate
 from inspectline_training.evaluation import DIGESTS
 from inspectline_training.export import export, graph_inputs, verify
 from inspectline_training.health import learn_health
@@ -83,7 +83,8 @@ def package(job: Job, fitted: Fitted) -> Recipe:
             golden.append(Golden(file=f"golden/{len(golden)}.npy", score=scores[part]))
             files[golden[-1].file] = npy_bytes(samples)
 
-    everything = split.good + split.defective + split.held_out
+    everything = track(split.good + split.defective + split.held_out, "Learning health")
+    captures = ((fitted.loader.samples(part), part.defective) for part in everything)
     counts = {"good_parts": len(split.good), "defective_parts": len(split.defective)}
     manifest = Manifest(
         method="mcd" if spec.bands is None else "spectral",
@@ -92,7 +93,7 @@ def package(job: Job, fitted: Fitted) -> Recipe:
         review_band=job.policy.review_band,
         calibration=calibration,
         heatmap=HeatmapSpec(stride=fitted.stride, calm=float(np.median(backgrounds))),
-        health=learn_health(map(fitted.loader.samples, track(everything, "Learning health")), spec),
+        health=learn_health(captures, spec),
         line_reach=fitted.line_reach,
         sensor_regions=fitted.sensor_regions,
         training={"seed": job.seed, **counts, **fitted.settings},

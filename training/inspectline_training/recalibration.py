@@ -3,11 +3,11 @@
 import dataclasses
 from pathlib import Path
 
+from inspectline_models.calibration import Policy, calibrate
 from inspectline_models.captures.decode import Hints
 from inspectline_models.errors import UsageError
 from inspectline_models.judge import Judge
 from inspectline_models.recipe import Recipe, check_destination, write_recipe
-from inspectline_training.calibration import Policy, calibrate
 from inspectline_training.evaluation import evaluate
 from inspectline_training.progress import note
 

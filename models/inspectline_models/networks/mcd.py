@@ -10,9 +10,10 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from inspectline_models.networks.blender import Blender
-from inspectline_models.networks.conditioning import Conditioning
+from inspectline_models.networks.conditioning import Conditioning, mix_channels
 from inspectline_models.networks.layers import peak_mean, scale_to_score
 from inspectline_models.networks.novelty import Novelty
+from inspectline_models.networks.pruning import prune
 from inspectline_models.networks.student import Stage, Student, disagreement
 from inspectline_models.networks.teacher import Teacher
 from inspectline_models.networks.tiling import tiled
@@ -31,6 +32,7 @@ class Architecture:
     blender_kernels: tuple[int, int, int]
     # As published: standardised input, a student that reads the blend, the map's mean as the score.
     plain: bool
+    teacher_share: float = 1.0  # of its inner channels that pruning keeps
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,12 @@ class McdNetwork(nn.Module):
         self.register_buffer(
             "region_cells", None if region is None else cell_maxima(region.float())
         )
+
+    @torch.no_grad()
+    def prune_teacher(self, images: Tensor) -> None:
+        conditioning = self.conditioning
+        grey = mix_channels(conditioning.principal[None], conditioning(images))
+        prune(self.teacher.model, self.architecture.teacher_share, grey.expand(-1, 3, -1, -1))
 
     def compare(self, images: Tensor) -> Comparison:
         conditioned = self.conditioning(images)

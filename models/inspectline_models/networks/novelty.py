@@ -7,6 +7,7 @@ from torch.nn import functional
 from inspectline_models.networks.layers import local_mean
 
 _SHRINKAGE = 0.01
+_PRIOR_CAPTURES = 1
 
 
 class Novelty(nn.Module):
@@ -25,8 +26,12 @@ class Novelty(nn.Module):
         self.register_buffer("centre", torch.zeros(1, width, *grid))
         self.register_buffer("gain", torch.ones(1, 1, *grid))
 
-    def fit(self, features: list[Tensor]) -> None:
-        """`features` holds one (1, width, h, w) for each good capture."""
+    def fit(self, features: list[Tensor]) -> list[Tensor]:
+        """`features` holds one (1, width, h, w) for each good capture.
+
+        Gives each one's map as if it had been left out. Its own map would be far calmer than a
+        fresh part's, where the captures are few or large.
+        """
         count, width = len(features), self.centre.shape[1]
         mean = torch.zeros_like(self.centre)
         for each in features:
@@ -40,11 +45,18 @@ class Novelty(nn.Module):
         self.whitening.copy_(torch.linalg.cholesky(covariance).inverse()[:, :, None, None])
         self.centre.copy_(functional.conv2d(mean, self.whitening))
         self.gain.fill_(1)
-        energy = torch.zeros_like(self.gain)
-        for each in features:
-            energy += self(each.float()).square() / count
+        # Each capture pulled the mean toward itself; this is its distance from the others' mean.
+        distances = [self(each.float()) * count / max(count - 1, 1) for each in features]
+        total = sum((each.square() for each in distances), torch.zeros_like(self.gain))
         # A cell that never varied in training must not turn a flicker into a huge score.
-        self.gain.copy_(energy.clamp(min=0.05 * float(energy.mean()) + 1e-6).rsqrt())
+        prior = _PRIOR_CAPTURES * float(total.mean()) / count
+        floor = 0.05 * float(total.mean()) / count + 1e-6
+
+        def gain(energy: Tensor, captures: int) -> Tensor:
+            return ((energy + prior) / (captures + _PRIOR_CAPTURES)).clamp(min=floor).rsqrt()
+
+        self.gain.copy_(gain(total, count))
+        return [each * gain(total - each.square(), count - 1) for each in distances]
 
     def forward(self, features: Tensor) -> Tensor:
         residuals = functional.conv2d(local_mean(features), self.whitening) - self.centre

@@ -10,7 +10,7 @@ import typer
 from inspectline_models.errors import InspectlineError
 from inspectline_service.cli import demo, scoring, serving, simulating, training
 
-_EXTRAS = {"asyncua": "opcua"} | dict.fromkeys(
+_EXTRAS = {"asyncua": "opcua", "psycopg": "postgresql"} | dict.fromkeys(
     ("torch", "timm", "onnx", "onnxscript", "safetensors", "sklearn", "matplotlib", "jinja2"),
     "train",
 )

@@ -63,5 +63,20 @@ ReviewBand = Annotated[
         parser=_share, metavar="SHARE", help="Undecided this far under the threshold, such as 10%."
     ),
 ]
-Device = Annotated[Literal["auto", "cuda", "cpu"], Option(help="Where the graph runs.")]
+Device = Annotated[
+    Literal["auto", "cuda", "cuda-graph", "cpu"], Option(help="Where the graph runs.")
+]
+DataFolder = Annotated[Path, Option(envvar="INSPECTLINE_DATA", help="Holds results and captures.")]
+DatabaseUrl = Annotated[
+    str | None,
+    Option(
+        envvar="INSPECTLINE_DATABASE", metavar="URL", help="postgresql://..., in place of SQLite."
+    ),
+]
+ObjectsUrl = Annotated[
+    str | None,
+    Option(
+        envvar="INSPECTLINE_OBJECTS", metavar="URL", help="s3://BUCKET, for captures and recipes."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -107,9 +107,9 @@ def calibrate(
     layout: LayoutOption = None,
 ) -> None:
     """Set a new threshold without retraining, as a new version of the recipe."""
+    from inspectline_models.calibration import Policy
     from inspectline_models.captures.decode import Hints
     from inspectline_models.recipe import load_recipe
-    from inspectline_training.calibration import Policy
     from inspectline_training.recalibration import recalibrate
 
     if false_reject and threshold:

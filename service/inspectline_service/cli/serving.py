@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from inspectline_service.cli.options import positive
+from inspectline_service.cli.options import DatabaseUrl, DataFolder, ObjectsUrl, positive
 from inspectline_service.settings import Settings
 
 
@@ -25,10 +25,13 @@ def serve(
     recipes: Annotated[Path, Argument(envvar="INSPECTLINE_RECIPES", help="A folder of recipes.")],
     host: Annotated[str, _option("HOST", "Beyond loopback, tokens are needed.")] = Settings.host,
     port: Annotated[int, _port("PORT", "For HTTP.")] = Settings.port,
-    data: Annotated[Path, _option("DATA", "Where results and captures go.")] = Settings.data,
+    data: DataFolder = Settings.data,
     device: Annotated[
-        Literal["auto", "cuda", "cpu"], _option("DEVICE", "cuda never falls back to the CPU.")
+        Literal["auto", "cuda", "cuda-graph", "cpu"],
+        _option("DEVICE", "cuda never falls back to the CPU."),
     ] = Settings.device,
+    database: DatabaseUrl = None,
+    objects: ObjectsUrl = None,
     max_body_mb: Annotated[
         float, _amount("MAX_BODY_MB", "The largest body, and the largest decoded capture.")
     ] = Settings.max_body_mb,

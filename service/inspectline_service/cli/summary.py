@@ -19,7 +19,7 @@ def _print_rows(rows: dict[str, str], notes: list[str] | tuple[str, ...]) -> Non
 
 
 def print_recipe(recipe: "Recipe", folder: Path) -> None:
-    from inspectline_training.calibration import describe_rate
+    from inspectline_models.calibration import describe_rate
 
     manifest = recipe.manifest
     spec, calibration = manifest.input, manifest.calibration
@@ -45,7 +45,7 @@ def print_recipe(recipe: "Recipe", folder: Path) -> None:
 
 
 def print_evaluation(result: "Evaluation") -> None:
-    from inspectline_training.calibration import describe_rate
+    from inspectline_models.calibration import describe_rate
 
     rows = {
         "AUROC": "needs both classes" if result.auroc is None else f"{result.auroc:.4f}",

@@ -46,7 +46,7 @@ def mcd(
     overwrite: Overwrite = False,
 ) -> None:
     """A student/teacher detector for multi-light, multi-focus, grey or RGB captures."""
-    from inspectline_training.calibration import Policy
+    from inspectline_models.calibration import Policy
     from inspectline_training.mcd.presets import PRESETS
     from inspectline_training.mcd.train import train_mcd
     from inspectline_training.packaging import Job
@@ -55,7 +55,9 @@ def mcd(
     architecture = dataclasses.replace(
         chosen.architecture, teacher=teacher or chosen.architecture.teacher
     )
-    chosen = dataclasses.replace(chosen, architecture=architecture, steps=steps or chosen.steps)
+    chosen = dataclasses.replace(chosen, architecture=architecture)
+    if steps:
+        chosen = dataclasses.replace(chosen, steps=steps, steps_per_defect=0)
     job = Job(data, out, seed, Policy(false_reject, None, review_band or 0), layout, overwrite)
     print_recipe(train_mcd(job, chosen, teacher_weights, roi), out)
 
@@ -83,7 +85,7 @@ def spectral(
     overwrite: Overwrite = False,
 ) -> None:
     """Choose a few bands of hyperspectral cubes, and train a scorer on them."""
-    from inspectline_training.calibration import Policy
+    from inspectline_models.calibration import Policy
     from inspectline_training.packaging import Job
     from inspectline_training.spectral.cubes import Camera
     from inspectline_training.spectral.fitting import PRESETS

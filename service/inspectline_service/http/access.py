@@ -4,15 +4,20 @@ import base64
 import hmac
 import ipaddress
 import re
+import time
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.requests import cookie_parser
 
 from inspectline_models.errors import ForbiddenError, UnauthorisedError, UsageError
 from inspectline_service.settings import Role, Settings
 
 _SHORTEST_TOKEN = 16
-_OPEN_PATHS = ("/healthz", "/readyz")
+COOKIE = "inspectline_session"
+_SHIFT_SECONDS, _YEAR_SECONDS = 12 * 3600, 365 * 86400
+_OPEN_PATHS = re.compile(r"/(healthz|readyz|docs|v1/session|static/.*)?")  # they hold no data
+_TRIALS = re.compile(r"/v1/recipes/[^/]+/try")
 # The line refreshes references too: a camera PC takes a dark frame every few minutes.
 _LINE_WRITES = re.compile(r"/v1/recipes/[^/]+/(inspect|references(/\w+)?|parts/.*/channels/[^/]+)")
 
@@ -27,6 +32,7 @@ def is_loopback(host: str) -> bool:
 class Access:
     def __init__(self, settings: Settings) -> None:
         self._tokens = {role: token.encode() for role, token in settings.tokens.items()}
+        self.guarded = bool(self._tokens)
         if not is_loopback(settings.host) and not self._tokens.keys() & {"line", "engineer"}:
             raise UsageError(
                 f"listening on {settings.host or 'every address'} needs tokens: set "
@@ -42,13 +48,36 @@ class Access:
     def check(self, method: str, path: str, headers: Headers) -> None:
         reading = method in ("GET", "HEAD")
         self._check_origin(reading, headers)
-        if not self._tokens or path in _OPEN_PATHS:
+        if not self._tokens or _OPEN_PATHS.fullmatch(path):
             return
-        role = self._role(headers.get("authorization", ""))
-        if role is None:
+        if (role := self.role(headers)) is None:
             raise UnauthorisedError("expected a token, as Bearer or as the Basic password")
-        if not (reading or role == "engineer" or (role == "line" and _LINE_WRITES.fullmatch(path))):
+        submitting = role == "line" and _LINE_WRITES.fullmatch(path)
+        if not (reading or submitting or role == "engineer" or _TRIALS.fullmatch(path)):
             raise ForbiddenError(f"the {role} role may not do this")
+
+    def role(self, headers: Headers) -> Role | None:
+        if not self._tokens:
+            return "engineer"
+        if authorization := headers.get("authorization"):
+            return self._role(authorization)
+        cookie = cookie_parser(headers.get("cookie", "")).get(COOKIE, "")
+        if (match := re.match(r"[0-9]{1,12}(?=\.)", cookie)) and int(match[0]) > time.time():
+            for role in self._tokens:
+                if hmac.compare_digest(cookie.encode(), self._session(role, match[0]).encode()):
+                    return role
+        return None
+
+    def sign_in(self, headers: Headers) -> tuple[Role, str]:
+        """A wall panel stays signed in; an engineer's session ends with the shift."""
+        if (role := self._role(headers.get("authorization", ""))) is None:
+            raise UnauthorisedError("that token is not one of this server's")
+        seconds = _YEAR_SECONDS if role == "viewer" else _SHIFT_SECONDS
+        return role, self._session(role, str(int(time.time()) + seconds))
+
+    def _session(self, role: Role, expiry: str) -> str:
+        """Signed with the role's token: every replica can check it, and a new token ends it."""
+        return f"{expiry}.{hmac.digest(self._tokens[role], expiry.encode(), 'sha256').hex()}"
 
     def _check_origin(self, reading: bool, headers: Headers) -> None:
         """Browsers send these headers whatever a page says; PLCs send at most Host."""

@@ -39,7 +39,9 @@ class ResultBody(BaseModel):
     graph: str | None
     references: int | None
     capture: str | None
+    sampled: float | None
     label: str | None
+    note: str | None
     # Only where they apply:
     error: str | None = None
     detail: str | None = None
@@ -65,7 +67,9 @@ def result_body(result: Result) -> ResultBody:
         graph=result.graph,
         references=result.references,
         capture=result.capture and f"{home}/capture",
+        sampled=result.sampled,
         label=result.label,
+        note=result.note,
     )
     if result.failure:
         body.error, body.detail = result.failure.name, result.failure.detail
@@ -73,10 +77,7 @@ def result_body(result: Result) -> ResultBody:
 
 
 def binary(content: bytes, media_type: str, status: int = 200) -> Response:
-    headers = _HEADERS | (
-        {"www-authenticate": 'Basic realm="inspectline"'} if status == 401 else {}
-    )
-    return Response(content, status, headers, media_type)
+    return Response(content, status, _HEADERS, media_type)
 
 
 def as_json(body: BaseModel, status: int = 200, whole: bool = False) -> Response:

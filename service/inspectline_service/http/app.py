@@ -12,10 +12,13 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from inspectline_models.errors import Failure, InspectlineError, NotFoundError, UsageError
-from inspectline_service.http.access import Access
+from inspectline_service.console.feed import Feed
+from inspectline_service.http.access import COOKIE, Access
 from inspectline_service.http.answers import Refusal, binary, refuse
 from inspectline_service.http.bodies import Bodies
+from inspectline_service.http.console import add_console
 from inspectline_service.http.history import add_history
+from inspectline_service.http.improving import add_improving
 from inspectline_service.http.inspecting import add_inspecting
 from inspectline_service.http.recipes import add_recipes
 from inspectline_service.inspector import Inspector
@@ -25,11 +28,11 @@ from inspectline_service.uploads import Uploads
 log = logging.getLogger(__name__)
 
 
-def create_app(inspector: Inspector, uploads: Uploads, access: Access) -> ASGIApp:
+def create_app(inspector: Inspector, uploads: Uploads, access: Access, feed: Feed) -> ASGIApp:
     app = FastAPI(
         title="inspectline",
         version=version("inspectline"),
-        docs_url=None,  # its page loads scripts from a CDN
+        docs_url=None,  # its page loads scripts from a CDN; the console has one that does not
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
@@ -37,7 +40,9 @@ def create_app(inspector: Inspector, uploads: Uploads, access: Access) -> ASGIAp
     )
     bodies = Bodies(inspector.settings)
     add_inspecting(app, inspector, uploads, bodies)
-    add_history(app, inspector.store)
+    add_history(app, inspector)
+    add_improving(app, inspector, bodies)
+    add_console(app, feed, access)
     add_recipes(app, inspector.catalog, bodies, inspector.settings.max_body)
     _add_probes(app, inspector)
 
@@ -46,7 +51,13 @@ def create_app(inspector: Inspector, uploads: Uploads, access: Access) -> ASGIAp
         if failure.name != NotFoundError.name:
             fields = {"error": failure.name, "path": request.scope["path"][:200]}
             log.warning(failure.detail, extra={"fields": fields})
-        return refuse(failure, request.query_params.get("format"), _part_of(request))
+        response = refuse(failure, request.query_params.get("format"), _part_of(request))
+        if response.status_code == 401:
+            # A Basic challenge would put the browser's own dialog over the console's.
+            console = "x-requested-with" in request.headers or COOKIE in request.cookies
+            scheme = "Bearer" if console else "Basic"
+            response.headers["www-authenticate"] = f'{scheme} realm="inspectline"'
+        return response
 
     async def on_error(request: Request, error: Exception) -> Response:
         if isinstance(error, RequestValidationError):

@@ -14,6 +14,7 @@ _MAX_HEAD_BYTES = 32 << 10
 def limited_protocol(settings: Settings) -> type[HttpToolsProtocol]:
     class LimitedProtocol(HttpToolsProtocol):
         _timer: asyncio.TimerHandle | None = None
+        _stall: asyncio.TimerHandle | None = None
         _in_head = False
         _head_bytes = 0
         _used = 0.0  # when its last request came; a connection that never sent one is oldest
@@ -36,6 +37,16 @@ def limited_protocol(settings: Settings) -> type[HttpToolsProtocol]:
             self._stop_timer()
             self._unset_keepalive_if_required()
             super().connection_lost(exc)
+
+        def pause_writing(self) -> None:
+            """A client that stops reading, such as a sleeping browser, loses its connection."""
+            super().pause_writing()
+            self._stall = self.loop.call_later(settings.upload_timeout, self.transport.abort)
+
+        def resume_writing(self) -> None:
+            super().resume_writing()
+            if self._stall is not None:
+                self._stall.cancel()
 
         def eof_received(self) -> bool:  # type: ignore[override]
             """A small client may close its sending side and still wait for the answer."""

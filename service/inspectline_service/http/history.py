@@ -1,20 +1,36 @@
 """The routes for stored results. They read the disk, so they run on threads."""
 
+import csv
+import io
+import re
+import threading
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated
 
 from fastapi import FastAPI, Path, Query, Response
-from fastapi.responses import FileResponse
-from pydantic import BaseModel
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
 
 from inspectline_models.errors import NotFoundError
 from inspectline_models.recipe import npy_bytes
-from inspectline_models.verdict import Verdict
 from inspectline_service.http.answers import ResultBody, as_json, binary, result_body
 from inspectline_service.http.inspecting import LARGEST_ID
-from inspectline_service.store.results import ResultStore
+from inspectline_service.inspector import Inspector
+from inspectline_service.pictures import Picture, capture_of, draw
+from inspectline_service.results import Result
+from inspectline_service.store.search import Filter, pages, search
 
 Id = Annotated[int, Path(ge=0, le=LARGEST_ID)]
+_SHARED_PICTURES = 8
+_TEXTS = ("part", "station", "recipe", "version", "verdict", "label", "note")
+_NUMBERS = ("score", "threshold", "latency_ms")
+
+
+class PagedFilter(Filter):
+    before: Annotated[int | None, Field(ge=0, le=LARGEST_ID)] = None
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
 
 
 class Page(BaseModel):
@@ -22,29 +38,50 @@ class Page(BaseModel):
     next_before: int | None  # pass as `before` for the next page
 
 
-def _seconds(moment: datetime | None) -> float | None:
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+def spreadsheet_text(text: str | None) -> str:
+    """An apostrophe keeps a cell from being run as a formula, in any locale's separator."""
+    cells = (text or "").replace("\r", "\n")
+    return re.sub(r"(^|[;\t\n])(?=[\s\"]*[=+\-@＝＋－＠])", r"\1'", cells)  # noqa: RUF001
 
 
-def add_history(app: FastAPI, store: ResultStore) -> None:
+def _csv(found: Iterator[list[Result]]) -> Iterator[str]:
+    yield "\ufeff" + ",".join(["id", "time", *_TEXTS, *_NUMBERS, "error"]) + "\r\n"
+    for page in found:
+        text = io.StringIO()
+        csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
+            [
+                each.id,
+                datetime.fromtimestamp(each.time, UTC).isoformat(timespec="milliseconds"),
+                *(spreadsheet_text(getattr(each, name)) for name in _TEXTS),
+                *(getattr(each, name) for name in _NUMBERS),
+                each.failure and each.failure.name,
+            ]
+            for each in page
+        )
+        yield text.getvalue()
+
+
+def _attachment(name: str) -> dict[str, str]:
+    return {"content-disposition": f'attachment; filename="{name}"'}
+
+
+def add_history(app: FastAPI, inspector: Inspector) -> None:
+    store, drawing = inspector.store, threading.Lock()
+
     @app.get("/v1/results", response_model=Page)
-    def search(
-        part: str | None = None,
-        station: str | None = None,
-        recipe: str | None = None,
-        version: str | None = None,
-        verdict: Verdict | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        before: Annotated[int | None, Query(ge=0, le=LARGEST_ID)] = None,
-        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    ) -> Response:
+    def results(wanted: Annotated[PagedFilter, Query()]) -> Response:
         """Results, newest first."""
-        given = {"part": part, "station": station, "recipe": recipe, "version": version}
-        equal = {name: value for name, value in (given | {"verdict": verdict}).items() if value}
-        found = store.search(equal, _seconds(since), _seconds(until), before, limit + 1)
-        more = found[limit - 1].id if len(found) > limit else None
-        return as_json(Page(results=list(map(result_body, found[:limit])), next_before=more))
+        found = search(store.database, wanted, wanted.before, wanted.limit + 1)
+        more = found[wanted.limit - 1].id if len(found) > wanted.limit else None
+        return as_json(
+            Page(results=list(map(result_body, found[: wanted.limit])), next_before=more)
+        )
+
+    @app.get("/v1/results.csv", response_class=Response)
+    def results_csv(wanted: Annotated[Filter, Query()]) -> Response:
+        """Every result that matches, for a spreadsheet."""
+        rows = _csv(pages(store.database, wanted))
+        return StreamingResponse(rows, headers=_attachment("results.csv"), media_type="text/csv")
 
     @app.get("/v1/results/{id}", response_model=ResultBody)
     def result(id: Id) -> Response:
@@ -60,18 +97,19 @@ def add_history(app: FastAPI, store: ResultStore) -> None:
 
     @app.get("/v1/results/{id}/capture", response_class=Response)
     def capture(id: Id) -> Response:
-        name = store.get(id).capture
-        if name is None or not (path := store.captures.path(name)).is_file():
+        if (name := store.get(id).capture) is None:
             raise NotFoundError(f"the capture of result {id} was not kept")
-        return FileResponse(
-            path, media_type="application/octet-stream", filename=f"{id}{path.suffix}"
-        )
+        response = binary(store.objects.get(name), "application/octet-stream")
+        response.headers.update(_attachment(f"{id}.{name.rpartition('.')[2]}"))
+        return response
 
-    @app.put("/v1/results/{id}/label", response_model=ResultBody)
-    def label(id: Id, label: Annotated[str, Query(min_length=1, max_length=64)]) -> Response:
-        """Say what the part really was: `good` or a defect class. Retention then leaves it."""
-        return as_json(result_body(store.set_label(id, label)))
+    @app.get("/v1/results/{id}/picture", response_model=Picture)
+    def picture(id: Id, channel: Annotated[int, Query(ge=0)] = 0) -> Response:
+        """One channel and the map to lie over it, as the console shows them."""
+        with drawing:  # consoles ask for the same part at once; one draws it, and the rest share
+            return binary(drawn(id, channel), "application/json")
 
-    @app.delete("/v1/results/{id}/label", response_model=ResultBody)
-    def unlabel(id: Id) -> Response:
-        return as_json(result_body(store.set_label(id, None)))
+    @lru_cache(_SHARED_PICTURES)
+    def drawn(key: int, channel: int) -> bytes:
+        shown, heatmap = capture_of(inspector, store.get(key)), store.heatmaps([key]).get(key)
+        return draw(shown, heatmap, channel).model_dump_json().encode()

@@ -95,6 +95,9 @@ def add_inspecting(app: FastAPI, inspector: Inspector, uploads: Uploads, bodies:
                 png = heatmap.png() if small else await asyncio.to_thread(heatmap.png)
                 body.heatmap_png = base64.b64encode(png).decode()
             response = as_json(body, result.failure.status if result.failure else 200)
+            timing = (f"{stage};dur={1000 * seconds:.3f}" for stage, seconds in done.stages.items())
+            if done.stages:
+                response.raw_headers.append((b"server-timing", ", ".join(timing).encode()))
         if result.version:
             inspector.metrics.request.labels(order.recipe).observe(order.elapsed_ms() / 1000)
         return response

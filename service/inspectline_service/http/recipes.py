@@ -1,4 +1,4 @@
-"""The routes for recipes: what is loaded, rollback, and fresh references."""
+"""The routes for recipes: what is loaded, thresholds, rollback, and fresh references."""
 
 import asyncio
 from typing import Annotated, get_args
@@ -14,6 +14,9 @@ from inspectline_service.catalog import Catalog
 from inspectline_service.http.answers import as_json
 from inspectline_service.http.bodies import Bodies
 from inspectline_service.http.inspecting import BINARY_BODY, BodyOptions
+
+Name = Annotated[str, Query(max_length=64, description="Who, for the audit log.")]
+Reason = Annotated[str, Query(max_length=1000)]
 
 
 class RecipeBody(BaseModel):
@@ -32,6 +35,7 @@ class RecipeBody(BaseModel):
     false_rejects: Rate
     escapes: Rate
     versions: list[str]
+    previous: str | None  # what a rollback would serve
     problem: str | None
 
 
@@ -40,9 +44,16 @@ class RecipeList(BaseModel):
     problems: dict[str, str]
 
 
+def _actor(request: Request, name: str) -> str:
+    return f"{name.strip() or 'engineer'} at {request.client.host if request.client else 'unknown'}"
+
+
 def _describe(catalog: Catalog, name: str) -> RecipeBody:
-    entry = catalog.get(name)
-    manifest, fault = entry.judge.recipe.manifest, catalog.faults.get(entry.judge)
+    entry = catalog.entries.get(name) or catalog.get(name)
+    manifest, fault = (
+        entry.judge.recipe.manifest,
+        catalog.behind.get(name) or catalog.faults.get(entry.judge),
+    )
     return RecipeBody(
         name=name,
         version=entry.judge.recipe.version,
@@ -59,6 +70,7 @@ def _describe(catalog: Catalog, name: str) -> RecipeBody:
         false_rejects=manifest.calibration.false_rejects,
         escapes=manifest.calibration.escapes,
         versions=catalog.archive.versions(name),
+        previous=catalog.archive.choices()[name].previous,
         problem=fault or catalog.problems.get(name),
     )
 
@@ -74,9 +86,28 @@ def add_recipes(app: FastAPI, catalog: Catalog, bodies: Bodies, limit: int) -> N
         return as_json(_describe(catalog, recipe), whole=True)
 
     @app.post("/v1/recipes/{recipe}/rollback", response_model=RecipeBody)
-    def roll_back(recipe: str, version: str | None = None) -> Response:
+    def roll_back(
+        request: Request,
+        recipe: str,
+        version: str | None = None,
+        by: Name = "",
+        reason: Reason = "",
+    ) -> Response:
         """Serve a kept version, by default the one before, until the recipe's folder changes."""
-        catalog.roll_back(recipe, version)
+        catalog.roll_back(recipe, version, _actor(request, by), reason)
+        return as_json(_describe(catalog, recipe), whole=True)
+
+    @app.post("/v1/recipes/{recipe}/threshold", response_model=RecipeBody)
+    def set_threshold(
+        request: Request,
+        recipe: str,
+        threshold: Annotated[float, Query(gt=0, allow_inf_nan=False)],
+        version: str,
+        by: Name = "",
+        reason: Reason = "",
+    ) -> Response:
+        """Serve a new version with this threshold, if `version` is still the one served."""
+        catalog.set_threshold(recipe, threshold, version, _actor(request, by), reason)
         return as_json(_describe(catalog, recipe), whole=True)
 
     def refresh(name: str, scans: dict[Kind, list[File]], hints: Hints) -> Response:

@@ -1,10 +1,14 @@
 """The tables as they are today. `migrations/` brings an older store up to them."""
 
+from typing import Any
+
 from sqlalchemy import (
     JSON,
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
+    Dialect,
     Double,
     ForeignKey,
     Index,
@@ -12,9 +16,24 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     Table,
-    Text,
+    TypeDecorator,
     false,
+    types,
 )
+
+
+class Text(TypeDecorator[str]):
+    """PostgreSQL refuses NUL in text, and a client's text must not be able to fail the store."""
+
+    impl, cache_ok = types.Text, True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\ufffd")
+
+
+def _where(condition: ColumnElement[bool]) -> dict[str, Any]:
+    return {"sqlite_where": condition, "postgresql_where": condition}
+
 
 metadata = MetaData()
 _Id = BigInteger().with_variant(Integer, "sqlite")
@@ -39,16 +58,22 @@ results = Table(
     Column("digest", Text),
     Column("capture", Text),
     Column("capture_bytes", BigInteger),
+    Column("sampled", Double),  # for a pass whose capture was kept, the chance of that
     Column("label", Text),
+    Column("note", Text),
     # A later attempt at the part failed and could not be stored.
     Column("retired", Boolean, nullable=False, server_default=false()),
-    Index("results_by_time", "time"),
     sqlite_autoincrement=True,  # never reuse the id of a deleted result
 )
-_named, _kept = results.c.part.is_not(None), results.c.capture.is_not(None)
-Index("results_by_part", results.c.part, results.c.station, results.c.id, sqlite_where=_named)
-Index("results_named", results.c.station, results.c.id, sqlite_where=_named)
-Index("results_kept", results.c.verdict, results.c.id, results.c.capture_bytes, sqlite_where=_kept)
+# Each index costs every part a page to sync. These two hold all that a search filters on, so any
+# mix of filters is at worst one pass over a narrow index.
+_FILTERED = [results.c[name] for name in ("verdict", "recipe", "version", "time")]
+Index("results_in_order", results.c.id, *_FILTERED)
+Index("results_by_station", results.c.station, results.c.id, *_FILTERED)
+NAMED, KEPT, REVIEWED = (results.c[name].is_not(None) for name in ("part", "capture", "label"))
+Index("results_by_part", results.c.part, results.c.station, results.c.id, **_where(NAMED))
+Index("results_kept", results.c.verdict, results.c.id, results.c.capture_bytes, **_where(KEPT))
+Index("results_reviewed", results.c.id, *_FILTERED, results.c.label, **_where(REVIEWED))
 
 maps = Table(
     "maps",
@@ -71,6 +96,50 @@ references = Table(
     Column("dark", LargeBinary, nullable=False),  # like `cells`
     Column("white", LargeBinary, nullable=False),
     sqlite_autoincrement=True,
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("recipe", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("document", LargeBinary, nullable=False),  # recipe.json; its files are objects
+)
+
+choices = Table(
+    "choices",
+    metadata,
+    Column("recipe", Text, primary_key=True),
+    Column("source", Text, nullable=False),  # the version that last came from a folder
+    Column("serving", Text, nullable=False),
+    Column("previous", Text),
+    Column("active", Boolean, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("recipe", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("previous", Text),
+    Column("version", Text, nullable=False),
+    Column("threshold", Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+drift = Table(
+    "drift",
+    metadata,
+    Column("recipe", Text, primary_key=True),
+    Column("station", Text, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("report", Text, nullable=False),  # JSON
 )
 
 probes = Table("probes", metadata, Column("filler", LargeBinary))

@@ -27,7 +27,9 @@ _SYNTHETIC_WEIGHT = 0.4  # beside a real defect
 _EXPOSURE = 1.65  # the largest factor by which a training window is brightened or dimmed
 _CHANNEL_JITTER = 0.1
 _CROWDED_STEPS = 0.8  # in these, one real defect gets a harmless mark on top
+_MOST_PAYING_DEFECTS = 20
 _RERANK_STEPS = 100
+_PRUNING_GOOD = 16
 _CONDITIONING_SAMPLES = 30_000_000
 _FEATURE_CELLS = 2_000_000  # good cells kept to fit the novelty term: 512 MB
 
@@ -51,6 +53,7 @@ class Fitter:
         self._defects: list[list[Window]] = []
         parts = len(split.good) + len(split.defective)
         self.steps = preset.steps or _PAPER_EPOCHS * math.ceil(parts / preset.batch)
+        self.steps += preset.steps_per_defect * min(len(split.defective), _MOST_PAYING_DEFECTS)
 
     def fit(self) -> None:
         network = self._network
@@ -60,6 +63,7 @@ class Fitter:
             self._defects = self._bank.defects(self._split.defective)
             optimise("Training", self._optimiser(), self.steps, self._plain_loss, anneal=False)
             return
+        self._prune_teacher()
         steps = self.steps
         if not self._bank.whole:
             # A first, rough network finds the look-alikes and unmasked defects of large captures.
@@ -71,6 +75,13 @@ class Fitter:
         self._bags = self._bank.defects(self._split.defective)
         optimise("Training", self._optimiser(), steps, self._local_loss)
         self._fit_scales()
+
+    def _prune_teacher(self) -> None:
+        """Painted defects keep the channels that only a mark would wake."""
+        images = as_batch(self._draw(self._good, 3 * _PRUNING_GOOD), self._device)
+        good, others = images.tensor_split([_PRUNING_GOOD])
+        painted, _ = paint_defects(others, images, self._network.conditioning.spread)
+        self._network.prune_teacher(torch.cat([good, painted]))
 
     def _optimiser(self) -> torch.optim.Optimizer:
         preset = self._preset
@@ -143,8 +154,7 @@ class Fitter:
             difference, feature = network.evidence(capture)
             differences.append(difference)
             features.append(feature.half())
-        network.novelty.fit(features)
-        novelties = [network.novelty(each.float()) for each in features]
+        novelties = network.novelty.fit(features)
         for gain, maps in (
             (network.difference_gain.fill_(1), differences),
             (network.novelty.gain, novelties),

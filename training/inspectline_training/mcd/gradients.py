@@ -8,6 +8,7 @@ from inspectline_models.arrays import Floats, Samples
 from inspectline_models.errors import UsageError
 from inspectline_models.networks.layers import local_mean
 from inspectline_models.networks.mcd import Architecture, McdNetwork
+from inspectline_models.networks.pruning import shape_as_pruned
 from inspectline_models.networks.teacher import Teacher
 from inspectline_models.recipe import Recipe
 
@@ -31,6 +32,7 @@ def load_network(recipe: Recipe) -> McdNetwork:
     architecture = _ADAPTER.validate_json(recipe.files[_ARCHITECTURE])
     weights = safetensors.torch.load(recipe.files[_WEIGHTS])
     teacher = Teacher(architecture.teacher, architecture.strides, pretrained=False)
+    shape_as_pruned(teacher.model, architecture.teacher_share)
     shape = recipe.manifest.input.own_shapes[0]
     network = McdNetwork(architecture, teacher, shape, weights.get("region"))
     network.load_state_dict(weights)

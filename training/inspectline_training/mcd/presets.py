@@ -13,6 +13,8 @@ class Preset:
     learning_rate: float
     betas: tuple[float, float]
     weight_decay: float
+    # Real defects repay longer training, which good parts alone do not.
+    steps_per_defect: int = 0
 
 
 FAST = Preset(
@@ -24,12 +26,14 @@ FAST = Preset(
         blender_width=16,
         blender_kernels=(3, 1, 1),
         plain=False,
+        teacher_share=0.5,
     ),
     steps=1000,
     batch=16,
     learning_rate=5e-3,
     betas=(0.9, 0.999),
     weight_decay=0.01,
+    steps_per_defect=50,
 )
 
 PAPER = Preset(

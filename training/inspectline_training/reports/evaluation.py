@@ -132,7 +132,7 @@ def _trade_off(good: Floats, defects: Floats, threshold: float) -> Figure:
 
 def _exhibit(judge: Judge, hints: Hints, outcome: Outcome, gradients: Gradients | None) -> Exhibit:
     manifest = judge.recipe.manifest
-    samples = judge.check(judge.decode(read_files(outcome.part.path), hints))
+    samples, _ = judge.check(judge.decode(read_files(outcome.part.path), hints))
     anomaly_map = judge.judge(samples).anomaly_map
     levels = anomaly_map.levels(manifest.heatmap.calm, manifest.threshold)
     peak = np.unravel_index(anomaly_map.pixels().argmax(), levels.shape)

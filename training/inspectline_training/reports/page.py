@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from inspectline_training.calibration import describe_rate
+from inspectline_models.calibration import describe_rate
 
 GOOD_COLOUR, DEFECT_COLOUR, INK = "#3b6ea5", "#d9731a", "#30343b"
 

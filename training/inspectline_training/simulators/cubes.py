@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from inspectline_models.arrays import Floats, Mask, Samples
 from inspectline_models.errors import UsageError
-from inspectline_training.dataset import GOOD
+from inspectline_models.labels import GOOD
 from inspectline_training.simulators.folds import Rendered, labels_for, write_capture, write_folds
 
 Random = np.random.Generator

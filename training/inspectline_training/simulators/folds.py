@@ -11,7 +11,7 @@ from PIL import Image
 
 from inspectline_models.arrays import Mask, Samples
 from inspectline_models.errors import UsageError
-from inspectline_training.dataset import GOOD
+from inspectline_models.labels import GOOD
 from inspectline_training.progress import track
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from inspectline_training.dataset import GOOD
+from inspectline_models.labels import GOOD
 from inspectline_training.simulators.folds import Rendered, labels_for, write_folds
 
 LIGHTS = 4

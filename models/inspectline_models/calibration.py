@@ -42,6 +42,12 @@ def describe_rate(observed: Rate) -> str:
     )
 
 
+def median_and_error(values: Floats) -> tuple[Floats, Floats]:
+    """Along the first axis: the median, and its standard error from the quartiles."""
+    low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
+    return middle, 0.93 * (high - low) / math.sqrt(len(values))
+
+
 def _logs(scores: Sequence[float]) -> Floats:
     logs: Floats = np.sort(np.log(np.maximum(scores, _SMALLEST_SCORE)))
     return logs

@@ -1,0 +1,1 @@
+"""The operator console: its static page, and the feed that keeps it live."""

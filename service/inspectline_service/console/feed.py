@@ -1,0 +1,87 @@
+"""Pushing the line's state to open consoles. Event loop only.
+
+The state is read and encoded once for all of them, and only while one is open. Each gets the
+newest when it is ready for more, so nothing queues up for a slow one.
+"""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Callable
+
+from pydantic import BaseModel
+
+from inspectline_models.errors import InspectlineError, OverloadedError
+from inspectline_service.console.line import Line, StationView
+from inspectline_service.drift import DriftReport
+from inspectline_service.inspector import Inspector
+
+_TICK_SECONDS = 0.5
+_STALE_SECONDS = 2
+_MOST_CONSOLES = 64
+
+
+class Snapshot(BaseModel):
+    stations: list[StationView]
+    drift: list[DriftReport]
+    problems: dict[str, str]
+
+
+class Feed:
+    def __init__(self, inspector: Inspector) -> None:
+        self._inspector, self._line = inspector, Line(inspector.store)
+        # Consoles must leave most connections to the line.
+        self._most = min(_MOST_CONSOLES, inspector.settings.max_connections // 4)
+        self._consoles = 0
+        self._reading: asyncio.Task[None] | None = None
+        self._event, self._started_at, self._read_at = b"", 0.0, 0.0
+        self._trouble: str | None = None
+        self.stopping: Callable[[], bool] = lambda: False
+        inspector.metrics.consoles.set_function(lambda: self._consoles)
+
+    def admit(self) -> None:
+        if self._consoles >= self._most:
+            raise OverloadedError(f"{self._consoles} consoles are already open")
+
+    async def events(self) -> AsyncIterator[bytes]:
+        """Server-sent events: `line` when it has changed, and `status` on every tick."""
+        self._consoles += 1
+        try:
+            sent = b""
+            while not self.stopping():
+                await asyncio.wait([self._refresh()], timeout=_TICK_SECONDS)
+                news, sent = (b"" if self._event == sent else self._event), self._event
+                yield news + self._status()
+                await asyncio.sleep(self._started_at + _TICK_SECONDS + 0.002 - time.monotonic())
+        finally:
+            self._consoles -= 1
+
+    def _refresh(self) -> asyncio.Task[None]:
+        due = time.monotonic() >= self._started_at + _TICK_SECONDS
+        if self._reading is None or (due and self._reading.done()):
+            self._started_at, self._reading = time.monotonic(), asyncio.create_task(self._read())
+        return self._reading
+
+    async def _read(self) -> None:
+        try:
+            self._event = await asyncio.to_thread(self._encode)
+            self._read_at, self._trouble = time.monotonic(), None
+        except InspectlineError as error:
+            self._trouble = str(error)
+
+    def _encode(self) -> bytes:
+        snapshot = Snapshot(
+            stations=self._line.read(),
+            drift=self._inspector.drift_reports(),
+            problems=self._inspector.catalog.problems,
+        )
+        return f"event: line\ndata: {snapshot.model_dump_json()}\n\n".encode()
+
+    def _status(self) -> bytes:
+        stale = time.monotonic() - self._read_at > _STALE_SECONDS
+        obstacle = self._inspector.obstacle() or self._trouble
+        status = {
+            "time": time.time(),
+            "obstacle": obstacle or ("the result store is slow to answer" if stale else None),
+        }
+        return f"event: status\ndata: {json.dumps(status)}\n\n".encode()

@@ -1,0 +1,79 @@
+"""The routes of the console itself: its files, its live feed, signing in, and the API's page."""
+
+import asyncio
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+from starlette.staticfiles import StaticFiles
+
+from inspectline_service.console.feed import Feed
+from inspectline_service.http.access import COOKIE, Access
+from inspectline_service.http.answers import as_json, binary
+
+_STATIC = files("inspectline_service.console") / "static"
+_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'"
+_COOKIE_SECONDS = 400 * 86400  # the most that browsers allow; the session inside expires sooner
+
+
+class Session(BaseModel):
+    role: str | None  # None: not signed in
+    tokens: bool  # whether this server asks for any
+
+
+class _Revalidated(StaticFiles):
+    """A wall panel must not keep the scripts of the version before."""
+
+    def file_response(self, *arguments: Any, **named: Any) -> Response:
+        response = super().file_response(*arguments, **named)
+        response.headers["cache-control"] = "no-cache"
+        return response
+
+
+async def _page(name: str, policy: str = _POLICY) -> Response:
+    response = binary(await asyncio.to_thread((_STATIC / name).read_bytes), "text/html")
+    response.headers["content-security-policy"] = policy
+    return response
+
+
+def add_console(app: FastAPI, feed: Feed, access: Access) -> None:
+    app.mount("/static/swagger", _Revalidated(packages=[("fastapi_offline", "static")]))
+    app.mount("/static", _Revalidated(directory=str(_STATIC)))
+
+    @app.get("/", include_in_schema=False)
+    async def console() -> Response:
+        return await _page("index.html")
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return await _page("docs.html", f"{_POLICY}; style-src 'self' 'unsafe-inline'")
+
+    @app.get("/v1/live", include_in_schema=False)
+    async def live() -> Response:
+        feed.admit()
+        headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
+        return StreamingResponse(feed.events(), headers=headers, media_type="text/event-stream")
+
+    @app.get("/v1/session", response_model=Session)
+    async def session(request: Request) -> Response:
+        """The caller's role."""
+        return as_json(Session(role=access.role(request.headers), tokens=access.guarded))
+
+    @app.post("/v1/session", response_model=Session)
+    async def sign_in(request: Request) -> Response:
+        """Trade the token in `Authorization` for a cookie, which a page's scripts cannot read."""
+        role, cookie = access.sign_in(request.headers)
+        response = as_json(Session(role=role, tokens=access.guarded))
+        secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
+        response.set_cookie(
+            COOKIE, cookie, _COOKIE_SECONDS, secure=secure, httponly=True, samesite="strict"
+        )
+        return response
+
+    @app.delete("/v1/session", response_model=Session)
+    async def sign_out() -> Response:
+        response = as_json(Session(role=None, tokens=access.guarded))
+        response.delete_cookie(COOKIE)
+        return response
