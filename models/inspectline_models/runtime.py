@@ -141,12 +141,25 @@ def _preload_cuda() -> None:
     onnxruntime.preload_dlls()  # finds the CUDA and cuDNN that pip installed
 
 
+def _driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return None
+
+
+def cuda_driver_version() -> tuple[int, int]:
+    """The newest CUDA that the driver runs; (0, 0) without one."""
+    version = ctypes.c_int(0)
+    if driver := _driver():
+        driver.cuDriverGetVersion(ctypes.byref(version))
+    return version.value // 1000, version.value % 1000 // 10
+
+
 def cuda_obstacle() -> str | None:
     """Why CUDA cannot work here, where that shows without loading its libraries."""
     if _CUDA not in onnxruntime.get_available_providers():
         return "this onnxruntime is built without CUDA"
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    except OSError:
+    if (driver := _driver()) is None:
         return "no NVIDIA driver is installed"
     return "the NVIDIA driver finds no GPU" if driver.cuInit(0) else None

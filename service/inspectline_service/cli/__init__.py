@@ -8,7 +8,7 @@ import sys
 import typer
 
 from inspectline_models.errors import InspectlineError
-from inspectline_service.cli import demo, scoring, serving, simulating, training
+from inspectline_service.cli import demo, improving, scoring, serving, simulating, sizing, training
 
 _EXTRAS = {"asyncua": "opcua", "psycopg": "postgresql"} | dict.fromkeys(
     ("torch", "timm", "onnx", "onnxscript", "safetensors", "sklearn", "matplotlib", "jinja2"),
@@ -25,7 +25,17 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.add_typer(simulating.app, name="simulate")
 app.add_typer(training.app, name="train")
-for command in (training.bands, scoring.calibrate, scoring.evaluate, scoring.score, serving.serve):
+app.add_typer(improving.dataset, name="dataset")
+for command in (
+    training.bands,
+    scoring.calibrate,
+    scoring.evaluate,
+    improving.compare,
+    scoring.score,
+    serving.serve,
+    serving.doctor,
+    sizing.bench,
+):
     app.command()(command)
 
 

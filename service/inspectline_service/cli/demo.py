@@ -7,6 +7,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,8 @@ from typer import Option
 from inspectline_service.cli import simulating, training
 from inspectline_service.settings import Settings
 
-_SECONDS_BETWEEN_PARTS = 0.5
+_SECONDS_BETWEEN_PARTS = 0.4
+_STEPS = 700  # enough for these panels, in a third of the default's time
 
 
 def demo(
@@ -30,7 +32,7 @@ def demo(
 
     server.bind(Settings.host, port).close()  # find a taken port now, not after training
     lines: dict[str, tuple[Callable[[Path], None], Callable[[Path, Path], None]]] = {
-        "panel": (simulating.panels, training.mcd),
+        "panel": (simulating.panels, partial(training.mcd, steps=_STEPS)),
         "belt": (simulating.cubes, training.spectral),
     }
     parts = {}
@@ -41,9 +43,9 @@ def demo(
         if not recipe.exists():
             train(data / "fold0", recipe)
         parts[name] = [part.path for part in find_parts(data / "fold1", "test")]
-    print(f"\nSimulated line. Results: http://{Settings.host}:{port}/v1/results  (Ctrl-C stops)\n")
+    print(f"\nSimulated line. The console is at http://{Settings.host}:{port}/  (Ctrl-C stops)\n")
     threading.Thread(target=_feed, args=(port, parts), daemon=True).start()
-    server.serve(Settings(folder / "recipes", port=port, data=folder / "results"))
+    server.serve(Settings(folder / "recipes", port=port, data=folder / "results", keep_passes=0.2))
 
 
 def _feed(port: int, parts: dict[str, list[Path]]) -> None:

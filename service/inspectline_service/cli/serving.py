@@ -1,9 +1,10 @@
-"""`inspectline serve`."""
+"""`inspectline serve` and `inspectline doctor`, which take the same options."""
 
+import functools
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from inspectline_service.cli.options import DatabaseUrl, DataFolder, ObjectsUrl, positive
 from inspectline_service.settings import Settings
@@ -21,7 +22,7 @@ def _port(name: str, text: str) -> Any:
     return _option(name, text, min=0, max=65535)
 
 
-def serve(
+def _settings(
     recipes: Annotated[Path, Argument(envvar="INSPECTLINE_RECIPES", help="A folder of recipes.")],
     host: Annotated[str, _option("HOST", "Beyond loopback, tokens are needed.")] = Settings.host,
     port: Annotated[int, _port("PORT", "For HTTP.")] = Settings.port,
@@ -63,9 +64,27 @@ def serve(
     stations: Annotated[
         str, _option("STATIONS", "The stations on Modbus and OPC UA, in order, with commas.")
     ] = Settings.stations,
-) -> None:
-    """Serve every recipe in a folder over HTTP."""
-    options = locals().copy()
+) -> Settings:
+    return Settings(**locals())
+
+
+@functools.wraps(_settings, assigned=["__annotations__"])
+def serve(**options: Any) -> None:
+    """Serve every recipe in a folder over HTTP, with the operator console."""
     from inspectline_service import server
 
-    server.serve(Settings(**options))
+    server.serve(_settings(**options))
+
+
+@functools.wraps(_settings, assigned=["__annotations__"])
+def doctor(**options: Any) -> None:
+    """Check the GPU, recipes, disk and ports that `serve` would use with these options."""
+    from inspectline_service.doctor import examine
+
+    sound = True
+    for finding in examine(_settings(**options)):
+        print(f"{finding.level:<9}{finding.subject}: {finding.text}", flush=True)
+        if finding.remedy:
+            print(f"{'':<9}{finding.remedy}")
+        sound &= finding.level != "problem"
+    raise Exit(0 if sound else 1)

@@ -52,6 +52,18 @@ def _failed(error: Exception) -> StoreError:
     return StoreError(f"the result store failed: {' '.join(str(cause).split())}")
 
 
+def reach(folder: Path, url: str) -> str:
+    """Connect without changing anything, and say what answered."""
+    engine = _engine(folder, url)
+    try:
+        with engine.connect():
+            return f"{engine.name} {'.'.join(map(str, engine.dialect.server_version_info or ()))}"
+    except SQLAlchemyError as error:
+        raise _failed(error) from error
+    finally:
+        engine.dispose()
+
+
 class Database:
     def __init__(self, folder: Path, url: str | None = None) -> None:
         self.fault: str | None = None  # why it last failed, until a probe succeeds

@@ -64,6 +64,9 @@ class Objects:
         with _as_store_errors(), suppress(FileNotFoundError):
             self._store.delete(name)
 
+    def probe(self) -> None:
+        self.delete(self.keep_capture([File("probe", bytes(1 << 18))])[0])
+
     def keep_capture(self, capture: Samples | Sequence[File]) -> tuple[str, int]:
         """Its name and size. Samples become `.npy`; bytes that failed a check stay as they came."""
         stream = io.BytesIO()

@@ -102,7 +102,7 @@ class ResultStore:
 
     def probe(self) -> None:
         """Clear the fault once both a capture and a row can be written."""
-        self.objects.delete(self.objects.keep_capture([File("probe", bytes(1 << 18))])[0])
+        self.objects.probe()
         self.database.probe()
 
     def get(self, key: int) -> Result:

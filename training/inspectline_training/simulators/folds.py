@@ -1,6 +1,5 @@
 """Writing simulated parts as a data set of two folds."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,8 +9,8 @@ import tifffile
 from PIL import Image
 
 from inspectline_models.arrays import Mask, Samples
-from inspectline_models.errors import UsageError
 from inspectline_models.labels import GOOD
+from inspectline_models.staging import whole_folder
 from inspectline_training.progress import track
 
 
@@ -34,20 +33,14 @@ def write_capture(path: Path, part: Rendered) -> None:
 
 def write_folds(out: Path, labels: Sequence[str], render: Callable[[int], Rendered]) -> None:
     """Parts alternate between `fold0` and `fold1`. The folder appears whole or not at all."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UsageError(f"{out} exists and is not empty")
-    out = out.resolve()
-    staging = out.with_name(f".{out.name}.partial")
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir(parents=True)
-    for index, label in enumerate(track(labels, "Simulating")):
-        part, fold = render(index), staging / f"fold{index % 2}"
-        name = f"{label}_{index:04d}"
-        (fold / label).mkdir(parents=True, exist_ok=True)
-        write_capture(fold / label / f"{name}.tif", part)
-        if part.mask is not None:
-            (fold / "masks").mkdir(exist_ok=True)
-            Image.fromarray(part.mask.astype(np.uint8) * 255).save(fold / "masks" / f"{name}.png")
-    if out.exists():
-        out.rmdir()
-    staging.rename(out)
+    with whole_folder(out) as staging:
+        for index, label in enumerate(track(labels, "Simulating")):
+            part, fold = render(index), staging / f"fold{index % 2}"
+            name = f"{label}_{index:04d}"
+            (fold / label).mkdir(parents=True, exist_ok=True)
+            write_capture(fold / label / f"{name}.tif", part)
+            if part.mask is not None:
+                (fold / "masks").mkdir(exist_ok=True)
+                Image.fromarray(part.mask.astype(np.uint8) * 255).save(
+                    fold / "masks" / f"{name}.png"
+                )

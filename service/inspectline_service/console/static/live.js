@@ -1,0 +1,128 @@
+// The live view: one station in full, or all of them side by side.
+import { link } from "./api.js";
+import { empty, fill, h, keyed, svg, toggle } from "./dom.js";
+import { feed } from "./feed.js";
+import { age, badge, count, number, partName, percent } from "./format.js";
+import { figure, gauge, verdictBlock } from "./verdict.js";
+import { viewer } from "./viewer.js";
+
+const TREND_PARTS = 100;
+
+function latest(station, small) {
+  const since = h("span.age", { "data-time": Date.parse(station.latest.time) / 1000 });
+  return verdictBlock(station.latest.verdict, partName(station.latest), since, small);
+}
+
+function trend(station) {
+  const bar = ([ratio, code], index) => {
+    const height = Math.min(ratio ?? 2, 2);
+    const x = TREND_PARTS - station.trend.length + index;
+    return svg(`rect.mark-${code}`, { x, y: 2 - height, width: 0.72, height });
+  };
+  const rule = svg("line.rule", { x1: 0, x2: TREND_PARTS, y1: 1, y2: 1 });
+  return [
+    h(".caption.clip", `Scores of the last ${count(station.parts, "part")}; the line is the threshold`),
+    svg("svg", { viewBox: `0 0 ${TREND_PARTS} 2`, preserveAspectRatio: "none" }, station.trend.map(bar), rule),
+  ];
+}
+
+function figures(station) {
+  // A stopped line has no rate, whatever its last parts had.
+  const idle = feed.time - Date.parse(station.latest.time) / 1000 > Math.max(10, 300 / station.per_minute);
+  const rate = station.per_minute === null ? "–" : idle ? "0" : number(station.per_minute);
+  return [
+    figure(`Yield, last ${station.parts}`, percent(station.passed / station.parts)),
+    figure("Rate", rate, "a minute"),
+    figure(`Latency (worst ${number(station.slowest_ms)})`, number(station.latency_ms), "ms"),
+  ];
+}
+
+function notices(station) {
+  const { recipe } = station.latest;
+  const drift = feed.line.drift.find((each) => each.station === station.name && each.recipe === recipe);
+  const more = drift?.notices.length > 1 ? `, and ${drift.notices.length - 1} more` : "";
+  return [
+    drift?.notices.length && `Drift: ${drift.notices[0]}${more}`,
+    Object.hasOwn(feed.line.problems, recipe) && `The folder of recipe ${recipe} cannot be loaded; the last good version serves`,
+  ].filter(Boolean);
+}
+
+function filmstrip() {
+  let [rejectsOnly, frozen, station] = [false, null, null];
+  const frames = h(".frames");
+  const frame = (each) =>
+    h("a.frame", { href: link("result", { id: each.id }), "aria-label": `${partName(each)}: ${each.verdict}` },
+      each.thumbnail && h("img", { src: each.thumbnail, alt: "" }),
+      badge(each.verdict, each.ratio === null ? "" : `${Math.ceil(100 * each.ratio)}%`));
+  function draw() {
+    const shown = (frozen ?? station)[rejectsOnly ? "flagged" : "film"];
+    if (shown.length) keyed(frames, shown, (each) => each.id, frame);
+    else fill(frames, h("p.soft", "No recent rejects"));
+  }
+  const controls = h(".column",
+    toggle("Rejects only", false, (on) => ((rejectsOnly = on), draw())),
+    toggle("Freeze", false, (on) => ((frozen = on ? station : null), draw())));
+  return { element: h(".film.current", controls, frames), update: (now) => ((station = now), draw()) };
+}
+
+function detail() {
+  const [picture, film] = [viewer(), filmstrip()];
+  const [warnings, top, numbers, chart] = [h(".column"), h(".column"), h(".figures"), h(".panel.trend")];
+  let shownId = null;
+  function update(station) {
+    const texts = notices(station);
+    warnings.hidden = !texts.length;
+    keyed(warnings, texts, String, (text) => h("a.notice.clip", { href: link(text.startsWith("Drift") ? "drift" : "threshold") }, text));
+    fill(numbers, figures(station));
+    if (station.latest.id === shownId) return;
+    shownId = station.latest.id;
+    fill(top, latest(station), gauge(station.latest));
+    fill(chart, trend(station));
+    picture.showResult(station.latest);
+    film.update(station);
+  }
+  const split = h(".split.current", picture.element, h(".column.scroll", top, numbers, chart));
+  return { elements: [warnings, split, film.element], update };
+}
+
+function overview(cards, stations) {
+  const make = ({ name }) => h("a.panel.column", { href: link("live", { station: name }) });
+  keyed(cards, stations, (each) => each.name, make).forEach((card, index) => {
+    const station = stations[index];
+    const yielded = h("span.figure", percent(station.passed / station.parts), h("small", " yield"));
+    fill(card, h(".row", h("h1.grow.clip", station.name), yielded), latest(station, true), h(".trend", trend(station)),
+      notices(station).map((text) => h("p.notice", text)));
+  });
+}
+
+function updateTabs(tabs, stations, chosen) {
+  const items = stations.length > 1 ? [...stations, { name: null }] : stations;
+  const make = ({ name }) => h("a.button.tab", { href: link("live", name ? { station: name } : { all: 1 }) }, name ?? "All stations", h("span"));
+  keyed(tabs, items, (each) => each.name, make).forEach((tab, index) => {
+    const { name, latest: result } = items[index];
+    tab.ariaCurrent = String(name === chosen);
+    if (result) fill(tab.lastChild, badge(result.verdict), notices(items[index]).length > 0 && h("span.soft", " ⚠"));
+  });
+}
+
+export function live(main, parameters, signal) {
+  const [tabs, cards, one] = [h(".tabs.current"), h(".overview.current"), detail()];
+  let [chosen, layout] = [parameters.all ? null : parameters.station, null];
+  function update() {
+    if (!feed.line) return;
+    const { stations } = feed.line;
+    if (chosen === undefined) chosen = stations[0]?.name;
+    const station = stations.find((each) => each.name === chosen);
+    const wanted = station ? "one" : chosen === null && stations.length ? "all" : "none";
+    if (wanted !== layout) {
+      const waiting = empty("No parts yet", `Results appear here as soon as ${chosen ?? "a station"} sends a capture.`);
+      fill(main, tabs, { one: one.elements, all: cards, none: waiting }[(layout = wanted)]);
+    }
+    updateTabs(tabs, stations, chosen);
+    if (station) one.update(station);
+    else overview(cards, stations);
+    for (const each of main.querySelectorAll(".age")) fill(each, age(feed.time - each.dataset.time));
+  }
+  feed.addEventListener("status", update, { signal });
+  update();
+}

@@ -1,0 +1,150 @@
+"""`inspectline doctor`: whether this machine can serve, and how to mend what it cannot."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from inspectline_models.errors import InspectlineError
+from inspectline_models.judge import Judge
+from inspectline_models.recipe import load_recipe, write_synced
+from inspectline_models.runtime import cuda_driver_version, cuda_obstacle
+from inspectline_service.folders import Folders
+from inspectline_service.http.access import Access
+from inspectline_service.server import bind
+from inspectline_service.settings import Settings
+from inspectline_service.store.database import reach
+from inspectline_service.store.objects import Objects
+
+_CUDA_MAJOR = 13
+_LEAST_FREE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "warning", "problem"]
+    subject: str
+    text: str
+    remedy: str = ""
+
+
+def _tried(subject: str, check: Callable[[], str], remedy: str) -> Finding:
+    try:
+        return Finding("ok", subject, check())
+    except (InspectlineError, OSError) as error:
+        return Finding("problem", subject, str(error), remedy)
+
+
+def _gpu(settings: Settings) -> Finding:
+    if settings.device == "cpu":
+        return Finding("ok", "GPU", "not used: the device is cpu")
+    obstacle, version = cuda_obstacle(), cuda_driver_version()
+    if obstacle is None and version >= (_CUDA_MAJOR, 0):
+        return Finding("ok", "GPU", "found; its driver runs CUDA up to {}.{}".format(*version))
+    return Finding(
+        "warning" if settings.device == "auto" else "problem",
+        "GPU",
+        obstacle or "the driver runs CUDA only up to {}.{}".format(*version),
+        "Install NVIDIA's driver 580 or later, check it with nvidia-smi, and in a container "
+        "add the NVIDIA Container Toolkit. To use the CPU, set --device cpu.",
+    )
+
+
+def _recipe(folder: Path, settings: Settings, gpu: bool) -> Finding:
+    subject = f"recipe {folder.name}"
+    try:
+        recipe = load_recipe(folder)
+        judge = Judge(recipe, "cpu")
+    except InspectlineError as error:
+        return Finding(
+            "problem", subject, str(error), "Copy the whole folder again, or retrain it."
+        )
+    if not gpu:
+        return Finding(
+            "ok",
+            subject,
+            f"version {recipe.version} gives its golden scores on {judge.graph.device}",
+        )
+    return _tried(
+        subject,
+        lambda: (
+            f"version {recipe.version} gives its golden scores on "
+            + Judge(recipe, "cuda" if settings.device == "auto" else settings.device).graph.device
+        ),
+        'Install CUDA 13 and cuDNN 9: pip install "onnxruntime-gpu[cuda,cudnn]".',
+    )
+
+
+def _recipes(settings: Settings, gpu: bool) -> Iterator[Finding]:
+    remedy = f"Train or copy a recipe into {settings.recipes}."
+    try:
+        folders = Folders(settings.recipes, settings.data).scan()[0]
+    except (InspectlineError, OSError) as error:
+        yield Finding("problem", "recipes", str(error), remedy)
+        return
+    if not folders:  # a replica gets recipes from the others
+        level: Literal["warning", "problem"] = "warning" if settings.database else "problem"
+        yield Finding(level, "recipes", f"{settings.recipes} holds none", remedy)
+    for folder in folders.values():
+        yield _recipe(folder, settings, gpu)
+
+
+def _disk(settings: Settings) -> Finding:
+    data = settings.data.resolve()
+    home = next(folder for folder in (data, *data.parents) if os.path.exists(folder))  # noqa: PTH110
+    try:
+        with tempfile.TemporaryDirectory(dir=home) as scratch:
+            write_synced(Path(scratch, "probe"), bytes(4096))
+    except OSError as error:
+        remedy = "Give this user the folder, or choose another --data."
+        return Finding("problem", "disk", f"cannot write to {home}: {error.strerror}", remedy)
+    free = shutil.disk_usage(home).free
+    text = f"{free / 2**30:.1f} GB free in {home}, for a quota of {settings.max_disk_gb:g} GB"
+    if free < _LEAST_FREE_BYTES:
+        return Finding("problem", "disk", text, "Free some space: on a full disk no part passes.")
+    if free < settings.max_disk_gb * 2**30 and not settings.objects:
+        return Finding(
+            "warning", "disk", text, "Unless the store is near its quota, lower --max-disk-gb."
+        )
+    return Finding("ok", "disk", text)
+
+
+def _port(host: str, port: int) -> str:
+    bind(host, port).close()
+    return f"{port} is free on {host}"
+
+
+def _access(settings: Settings) -> str:
+    guarded = Access(settings).guarded
+    return (
+        f"tokens for {', '.join(settings.tokens)}" if guarded else "loopback only, without tokens"
+    )
+
+
+def _objects(settings: Settings) -> str:
+    Objects(settings.data, settings.objects).probe()
+    return f"{settings.objects} can be written"
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    """It changes nothing, and can run beside a server, whose ports it then finds taken."""
+    yield (gpu := _gpu(settings))
+    yield from _recipes(settings, gpu.level == "ok" and settings.device != "cpu")
+    yield _disk(settings)
+    if url := settings.database:
+        remedy = "Check the URL's host, user and password, and that the database exists."
+        yield _tried("database", partial(reach, settings.data, url), remedy)
+    if settings.objects:
+        remedy = "Check that the bucket exists, and AWS_ENDPOINT_URL and the AWS_ keys."
+        yield _tried("objects", partial(_objects, settings), remedy)
+    ports = {"HTTP": settings.port, "Modbus": settings.modbus_port, "OPC UA": settings.opcua_port}
+    for name, port in ports.items():
+        if port:
+            remedy = "Stop what uses it (ss -ltnp names it), or choose another port or --host."
+            yield _tried(f"{name} port", partial(_port, settings.host, port), remedy)
+    remedy = "Make each token with: openssl rand -hex 24"
+    yield _tried("access", partial(_access, settings), remedy)
