@@ -70,7 +70,7 @@ def write_stub_recipe(folder, threshold=1.5, review_band=0.0, golden_error=0.0):
         input=spec,
         threshold=threshold,
         review_band=review_band,
-        calibration=calibrate(Policy(threshold=threshold), [1.38, 1.39, 1.4], [2.0])[1],
+        calibration=calibrate(Policy(threshold=threshold), [1.38, 1.39, 1.4, 1.4, 1.4], [2.0])[1],
         heatmap=HeatmapSpec(stride=1, calm=1.2),
         health=learn_health([(stub_capture(seed, seed < 5), seed < 5) for seed in range(60)], spec),
         training={"good_parts": 55, "defective_parts": 5},
@@ -155,3 +155,11 @@ class Server:
         self.process.kill()
         self.process.wait()
         self.http.close()
+
+
+def live_line(http):
+    """The first state of the line that a console would get."""
+    with http.stream("GET", "/v1/live") as response:
+        lines = response.iter_lines()
+        next(line for line in lines if line == "event: line")
+        return json.loads(next(lines).removeprefix("data: "))

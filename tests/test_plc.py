@@ -149,6 +149,16 @@ def test_an_older_attempt_that_arrives_late_cannot_pass_the_part(station, server
     assert station.code("A") == 2
 
 
+def test_a_copy_that_its_own_retry_overtook_gets_the_same_result(station, server):
+    with server.connect() as connection:
+        route = f"/v1/recipes/stub/inspect?part=A&station={station.name}&format=plc"
+        connection.sendall(f"POST {route} HTTP/1.0\r\nContent-Length: 2304\r\n\r\n".encode())
+        time.sleep(0.2)
+        key = station.send("A", stub_capture(1))["id"]
+        connection.sendall(stub_capture(1).tobytes())
+        assert b"\r\n\r\n1;%d;" % key in connection.makefile("rb").read()
+
+
 def test_a_missed_deadline_is_undecided_and_stays_so(station, server):
     answer = station.send("A", stub_capture(1, first=SLOW), deadline_ms=20)
     assert (answer["error"], server.metric("queue_length")) == ("deadline_missed", 1)

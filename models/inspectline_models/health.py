@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import xxhash
+from numpy.typing import ArrayLike
 
 from inspectline_models.arrays import Floats, Samples
 from inspectline_models.errors import UnhealthyCaptureError
@@ -52,13 +53,14 @@ def measure(samples: Samples) -> Vitals:
     return Vitals(probes, level, spread, look, traits - traits.sum(0) / channels)
 
 
-def with_contrasts(looks: Floats) -> Floats:
-    """(N, 2, C) to (N, 3, C), adding each channel's brightness over the middle channel's.
+def look_shifts(looks: Floats, usual: ArrayLike) -> Floats:
+    """(N, 2, C) to (N, 3, C): how far from `usual`, then brightness less what all channels share.
 
-    Where parts vary in brightness, one fading light still shows in that.
+    Where whole parts vary in brightness, one fading light still shows in that.
     """
-    brightness = looks[:, :1]
-    return np.concatenate([looks, brightness - np.median(brightness, 2, keepdims=True)], 1)
+    shifts: Floats = looks - np.asarray(usual)
+    brightness = shifts[:, :1]
+    return np.concatenate([shifts, brightness - np.median(brightness, 2, keepdims=True)], 1)
 
 
 def equal_channels(samples: Samples, vitals: Vitals) -> tuple[int, int] | None:

@@ -121,7 +121,7 @@ class Health(Frozen):
     traits: tuple[tuple[float, ...], ...]
     trait_spreads: tuple[tuple[float, ...], ...]
     swap_limit: float | None
-    # Of good parts, for drift: the median of `health.with_contrasts`, and its standard error.
+    # Of good parts, for drift: the median `Vitals.look`, and the standard errors of `look_shifts`.
     look: tuple[tuple[float, ...], ...]
     look_errors: tuple[tuple[float, ...], ...]
 

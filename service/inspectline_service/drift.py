@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from inspectline_models.arrays import Floats
 from inspectline_models.calibration import median_and_error
-from inspectline_models.health import with_contrasts
+from inspectline_models.health import look_shifts
 from inspectline_models.manifest import Manifest
 from inspectline_models.recipe import Recipe
 
@@ -93,8 +93,7 @@ def _words(shift: float, less: str, more: str) -> str:
 def _report(
     recipe: str, station: str, manifest: Manifest, looks: Floats, scores: list[float]
 ) -> DriftReport:
-    middle, error = median_and_error(with_contrasts(looks))
-    shifts = middle - manifest.health.look
+    shifts, error = median_and_error(look_shifts(looks, manifest.health.look))
     sure = np.abs(shifts) > _STANDARD_ERRORS * np.hypot(error, manifest.health.look_errors)
     channels, notices = [], []
     for index, (brightness, sharpness, contrast) in enumerate(shifts.T):

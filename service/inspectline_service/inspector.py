@@ -48,6 +48,7 @@ class Inspector:
         self._queued = self._queued_bytes = self._failing = 0
         self._progress = time.monotonic()
         self.metrics.ready.set_function(lambda: self.obstacle() is None)
+        self.metrics.asked_device.labels(settings.device).set(1)
         self.metrics.queue.set_function(lambda: self._queued)
 
     def obstacle(self) -> str | None:

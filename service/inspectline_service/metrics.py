@@ -9,6 +9,7 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
+from inspectline_models.verdict import Verdict
 from inspectline_service.drift import DriftReport
 from inspectline_service.results import Result
 
@@ -23,6 +24,7 @@ class Metrics:
         registry = self.registry = CollectorRegistry()
         ProcessCollector(namespace="inspectline", registry=registry)
         self._stations: set[str] = set()
+        self._counters: dict[tuple[str, str], dict[Verdict, Counter]] = {}
 
         def histogram(name: str, text: str, *labels: str) -> Histogram:
             return Histogram(name, text, labels, "inspectline", registry=registry, buckets=_BUCKETS)
@@ -42,6 +44,7 @@ class Metrics:
         self.ready = gauge("ready", "1 when able to inspect")
         self.queue = gauge("queue_length", "Captures waiting or being inspected")
         self.recipes = gauge("recipe_info", "Served recipes", "recipe", "version", "device")
+        self.asked_device = gauge("device_asked", "The --device option", "device")
         self.problems = gauge("recipe_problem", "Recipes that failed to load or run", "recipe")
         self.store_bytes = gauge("store_bytes", "Disk in use", "kind")
         self.disk_free = gauge("disk_free_bytes", "Free space on the data volume")
@@ -60,7 +63,13 @@ class Metrics:
             self._stations.add(result.station)
         station = result.station if result.station in self._stations else "other"
         recipe = result.recipe if result.version else "unknown"
-        self._verdicts.labels(recipe, station, result.verdict).inc()
+        if (
+            recipe,
+            station,
+        ) not in self._counters:  # a rate misses a series' first step from nothing
+            counters = {each: self._verdicts.labels(recipe, station, each) for each in Verdict}
+            self._counters[recipe, station] = counters
+        self._counters[recipe, station][result.verdict].inc()
         self._last_part.labels(station).set(result.time)
 
     def show_drift(self, report: DriftReport) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from inspectline_models.arrays import Floats, Samples
 from inspectline_models.calibration import median_and_error
-from inspectline_models.health import FULL_SCALES, equal_channels, measure, misfit, with_contrasts
+from inspectline_models.health import FULL_SCALES, equal_channels, look_shifts, measure, misfit
 from inspectline_models.manifest import Health, InputSpec
 
 # Limits lie this many standard deviations beyond the most extreme training capture.
@@ -54,7 +54,8 @@ def learn_health(captures: Iterable[tuple[Samples, bool]], spec: InputSpec) -> H
     if not spectral and 1 < len(centres) <= _MOST_SWAP_CHANNELS:
         worst = max(misfit(each, centres, trait_spreads)[0] for each in traits)
         swap_limit = _LEAST_SWAP_EVIDENCE + 2 * worst
-    look, look_errors = median_and_error(with_contrasts(np.array(looks)))
+    look = np.median(looks, 0)
+    _, look_errors = median_and_error(look_shifts(np.array(looks), look))
     return Health(
         level=tuple(zip(low.tolist(), high.tolist(), strict=True)),
         least_spread=least_spread.tolist(),

@@ -6,7 +6,7 @@ import json
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +17,7 @@ from inspectline_service.cli import simulating, training
 from inspectline_service.settings import Settings
 
 _SECONDS_BETWEEN_PARTS = 0.4
+_DEFECT_SHARE = 0.1
 _STEPS = 700  # enough for these panels, in a third of the default's time
 
 
@@ -42,20 +43,27 @@ def demo(
             simulate(data)
         if not recipe.exists():
             train(data / "fold0", recipe)
-        parts[name] = [part.path for part in find_parts(data / "fold1", "test")]
+        unseen = find_parts(data / "fold1", "test")
+        good, defective = (
+            [each.path for each in unseen if each.defective == kind] for kind in (False, True)
+        )
+        parts[name] = _line(good, defective)
     print(f"\nSimulated line. The console is at http://{Settings.host}:{port}/  (Ctrl-C stops)\n")
     threading.Thread(target=_feed, args=(port, parts), daemon=True).start()
     server.serve(Settings(folder / "recipes", port=port, data=folder / "results", keep_passes=0.2))
 
 
-def _feed(port: int, parts: dict[str, list[Path]]) -> None:
-    shuffled = {
-        name: itertools.cycle(random.sample(paths, len(paths))) for name, paths in parts.items()
-    }
+def _line(*kinds: list[Path]) -> Iterator[Path]:
+    good, defective = (itertools.cycle(random.sample(paths, len(paths))) for paths in kinds)
+    while True:
+        yield next(defective if random.random() < _DEFECT_SHARE else good)
+
+
+def _feed(port: int, parts: dict[str, Iterator[Path]]) -> None:
     connection, lot = http.client.HTTPConnection(Settings.host, port), time.strftime("%H%M%S")
     for number, name in enumerate(itertools.cycle(parts), 1):
         time.sleep(_SECONDS_BETWEEN_PARTS)
-        path, part = next(shuffled[name]), f"{lot}-{number:05d}"
+        path, part = next(parts[name]), f"{lot}-{number:05d}"
         try:
             route = f"/v1/recipes/{name}/inspect?station={name}-camera&part={part}"
             connection.request("POST", route, path.read_bytes())

@@ -1,6 +1,7 @@
 """Kept captures and recipe files: in the data folder, or in an S3-compatible bucket."""
 
 import io
+import os
 import time
 import uuid
 import zipfile
@@ -28,8 +29,9 @@ def _open(folder: Path, url: str | None) -> ObjectStore:
     if url is None:
         return LocalStore(folder, mkdir=True)
     if url.startswith("s3://"):  # the endpoint and keys come from the usual AWS_ variables
-        patience = {"connect_timeout": "2s", "timeout": "30s"}
-        return from_url(url, client_options=patience, retry_config=_ONE_RETRY)  # type: ignore[call-overload,no-any-return]
+        plain = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
+        options = {"connect_timeout": "2s", "timeout": "30s", "allow_http": plain}
+        return from_url(url, client_options=options, retry_config=_ONE_RETRY)  # type: ignore[call-overload,no-any-return]
     if url.startswith("file://"):
         return LocalStore.from_url(url, mkdir=True)
     raise UsageError("expected --objects s3://BUCKET/PREFIX or file:///FOLDER")

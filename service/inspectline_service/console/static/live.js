@@ -21,7 +21,7 @@ function trend(station) {
   };
   const rule = svg("line.rule", { x1: 0, x2: TREND_PARTS, y1: 1, y2: 1 });
   return [
-    h(".caption.clip", `Scores of the last ${count(station.parts, "part")}; the line is the threshold`),
+    h(".caption.clip", `Last ${count(station.parts, "score")}, against the threshold`),
     svg("svg", { viewBox: `0 0 ${TREND_PARTS} 2`, preserveAspectRatio: "none" }, station.trend.map(bar), rule),
   ];
 }

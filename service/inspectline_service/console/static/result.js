@@ -28,5 +28,5 @@ export async function result(main, { id }) {
     return found;
   }
   picture.showResult(await load());
-  fill(main, h(".split.even", picture.element, side));
+  fill(main, h(".split", picture.element, side));
 }

@@ -59,8 +59,9 @@ export function viewer() {
     load();
   }
 
-  const showResult = ({ id, regions }) =>
-    show(async (index) => ({ picture: await get(`/v1/results/${id}/picture`, { channel: index }), regions }));
+  // The station steers a load balancer to the replica that has its last passes in memory.
+  const showResult = ({ id, station, regions }) =>
+    show(async (index) => ({ picture: await get(`/v1/results/${id}/picture`, { channel: index, station }), regions }));
 
   return { element, show, showResult };
 }

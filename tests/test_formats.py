@@ -1,0 +1,101 @@
+"""Recipes and stores in the first formats must open whole in every later version.
+
+`formats/` holds them as version 0.1.0 wrote them. Never change those files; add new ones.
+"""
+
+import hashlib
+import io
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import parser
+
+from inspectline_models.recipe import npy_bytes
+
+FORMATS = Path(__file__).with_name("formats")
+GRAPH = """
+<ir_version: 10, opset_import: ["": 18]>
+first (uint8[1, 2, 8, 8] capture) => (float[1] score, float[1, 8, 8] map) {
+    samples = Cast<to = 1>(capture)
+    channel_axis = Constant<value_ints = [1]>()
+    pixel_axes = Constant<value_ints = [1, 2]>()
+    map = ReduceMax<keepdims = 0>(samples, channel_axis)
+    score = ReduceMax<keepdims = 0>(map, pixel_axes)
+}"""
+
+
+def capture(peak):
+    samples = (np.arange(128).reshape(2, 8, 8) * 37 % 41 + 80).astype(np.uint8)
+    samples[0, 3, 4] = peak
+    return samples
+
+
+def first_files():
+    model = parser.parse_model(GRAPH).SerializeToString()
+    return {"model.onnx": model, "golden/0.npy": npy_bytes(capture(200))}
+
+
+def write(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+
+
+def version_of(document):
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:8]
+
+
+@pytest.fixture
+def first_recipe(tmp_path):
+    """The folder and its version."""
+    folder, document = (
+        tmp_path / "first" / "first",
+        json.loads((FORMATS / "recipe-1.json").read_text()),
+    )
+    for name, data in first_files().items():
+        write(folder / name, data)
+        document["files"][name] = hashlib.sha256(data).hexdigest()
+    write(folder / "recipe.json", json.dumps(document).encode())
+    return folder, version_of(document)
+
+
+def test_a_format_1_recipe_serves_with_its_version_threshold_and_health(start, first_recipe):
+    folder, version = first_recipe
+    server = start(recipes=folder)
+    answers = [server.inspect(capture(peak), "first").json() for peak in (130, 145, 200)]
+    assert [each["verdict"] for each in answers] == ["pass", "undecided", "reject"]
+    assert {(each["version"], each["threshold"]) for each in answers} == {(version, 150)}
+    assert server.inspect(capture(130) // 8, "first").json()["error"] == "unhealthy_capture"
+
+
+def test_a_revision_0001_store_opens_whole(start, tmp_path):
+    data = tmp_path / "data"
+    expected = json.loads((FORMATS / "store-0001.json").read_text())
+    data.mkdir()
+    with closing(sqlite3.connect(data / "results.db")) as connection:
+        connection.executescript((FORMATS / "store-0001.sql").read_text())
+        (name,) = connection.execute("SELECT capture FROM results WHERE id = 2").fetchone()
+    write(data / name, npy_bytes(capture(200)))
+    for content in first_files().values():
+        write(data / "recipes" / hashlib.sha256(content).hexdigest(), content)
+    server = start("--keep-days", "1e6")
+
+    def holds(now, then):
+        """Later versions may add fields."""
+        if isinstance(then, dict):
+            return all(holds(now[key], value) for key, value in then.items())
+        if isinstance(then, list):
+            return len(now) == len(then) and all(map(holds, now, then))
+        return now == then
+
+    for route, answer in expected.items():
+        assert holds(server.http.get(route).json(), answer), route
+    for route, array in (("capture", capture(200)), ("heatmap.npy", capture(200).max(0))):
+        assert np.array_equal(
+            np.load(io.BytesIO(server.http.get(f"/v1/results/2/{route}").content)), array
+        )
+    assert server.http.post("/v1/recipes/first/rollback").json()["threshold"] == 150
+    assert server.inspect(capture(130), "first").json()["id"] == 4
