@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from harness import inspectline, milliseconds, serving
+from harness import inspectline, milliseconds
 from inspectline_models.recipe import load_recipe
+from inspectline_service.client import serving
 
 
 def main():

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from inspectline_models.arrays import Samples
@@ -15,7 +16,14 @@ from inspectline_models.health import HealthCheck, Vitals
 from inspectline_models.heatmap import AnomalyMap, Region
 from inspectline_models.recipe import MODEL, Recipe
 from inspectline_models.references import recipe_references
-from inspectline_models.runtime import Device, Engine, Graph, References, cuda_obstacle
+from inspectline_models.runtime import (
+    Device,
+    Engine,
+    Graph,
+    References,
+    cuda_obstacle,
+    usable_cores,
+)
 from inspectline_models.verdict import Verdict, decide
 
 GOLDEN_TOLERANCE = 2e-3  # relative
@@ -33,7 +41,8 @@ class Judgement:
 class Judge:
     """A recipe that is loaded, warm, and has reproduced its golden scores on its device."""
 
-    def __init__(self, recipe: Recipe, device: Device = "cpu") -> None:
+    def __init__(self, recipe: Recipe, device: Device = "cpu", crowd: int = 1) -> None:
+        """`crowd` is how many captures may be judged at once."""
         self.recipe = recipe
         self.references = recipe_references(recipe)
         self._health = HealthCheck(recipe.manifest.health, recipe.manifest.input)
@@ -46,13 +55,18 @@ class Judge:
             if device != "auto":
                 raise RecipeError(f"{recipe.name} cannot run on CUDA: {obstacle}")
             log.info("recipe %s does not use CUDA: %s", recipe.name, obstacle)
-        self.graph = Graph(recipe.files[MODEL], "cpu", recipe.manifest.line_reach)
+        model, reach = recipe.files[MODEL], recipe.manifest.line_reach
+        self.graph = self._crowded = Graph(model, "cpu", reach)
+        if crowd > 1:  # threads that split one capture would only fight over the cores
+            self._crowded = Graph(model, "cpu", reach, max(usable_cores() // crowd, 1))
         self.replay()
 
     def _start_on_cuda(self, device: Engine) -> str | None:
         """The reason for failing, if it does. A missing cuDNN only shows at the first run."""
         try:
-            self.graph = Graph(self.recipe.files[MODEL], device, self.recipe.manifest.line_reach)
+            self.graph = self._crowded = Graph(
+                self.recipe.files[MODEL], device, self.recipe.manifest.line_reach
+            )
             self.replay()
             self.replay()  # a CUDA graph is recorded in the first runs, and only then replayed
         except (RecipeError, InferenceError) as error:
@@ -60,8 +74,8 @@ class Judge:
         return None
 
     def replay(self) -> None:
-        for golden in self.recipe.manifest.golden:
-            score = self.graph.run(self.recipe.array(golden.file), self.references).score
+        for graph, golden in product({self.graph, self._crowded}, self.recipe.manifest.golden):
+            score = graph.run(self.recipe.array(golden.file), self.references).score
             if not math.isclose(score, golden.score, rel_tol=GOLDEN_TOLERANCE):
                 raise InferenceError(
                     f"recipe {self.recipe.name} scores {golden.file} {score:.5g} on "
@@ -76,10 +90,13 @@ class Judge:
         samples = check(capture, self.recipe.manifest.input)
         return samples, self._health.check(samples)
 
-    def judge(self, samples: Samples, references: References | None = None) -> Judgement:
+    def judge(
+        self, samples: Samples, references: References | None = None, crowded: bool = False
+    ) -> Judgement:
         """Score what `check` returned. `references` stand in for the recipe's own."""
         manifest = self.recipe.manifest
-        output = self.graph.run(samples, references or self.references)
+        graph = self._crowded if crowded else self.graph
+        output = graph.run(samples, references or self.references)
         size = (samples.shape[1], samples.shape[2])
         verdict = decide(output.score, manifest.threshold, manifest.review_band)
         anomaly_map = AnomalyMap(output.cells, manifest.heatmap.stride, size)

@@ -69,14 +69,16 @@ class BoundRunner:
 class Graph:
     """One ONNX graph on one device. `run` may be called from several threads."""
 
-    def __init__(self, model: bytes, device: Engine, line_reach: int | None) -> None:
+    def __init__(
+        self, model: bytes, device: Engine, line_reach: int | None, threads: int | None = None
+    ) -> None:
         if device == "cuda-graph" and line_reach is not None:
             device = "cuda"  # a CUDA graph needs fixed shapes
         self.device, self._line_reach = device, line_reach
         self.name = f"fp32/{device}"
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # failures arrive as exceptions
-        options.intra_op_num_threads = usable_cores() if device == "cpu" else 1
+        options.intra_op_num_threads = (threads or usable_cores()) if device == "cpu" else 1
         # Planning one block for a whole run nearly doubles the memory of a tiled graph.
         options.enable_mem_pattern = False
         # Threads spin between the nodes of a run, which is fast, and sleep between runs.

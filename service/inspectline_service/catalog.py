@@ -24,7 +24,7 @@ from inspectline_models.errors import (
 from inspectline_models.judge import Judge
 from inspectline_models.recipe import Recipe, load_recipe, revised
 from inspectline_models.references import Kind, check_pair
-from inspectline_models.runtime import References
+from inspectline_models.runtime import References, usable_cores
 from inspectline_service.folders import Folders
 from inspectline_service.metrics import Metrics
 from inspectline_service.settings import Settings
@@ -32,6 +32,8 @@ from inspectline_service.store.archive import Archive, Change, Choice
 from inspectline_service.store.references import newer_references, save_references
 from inspectline_service.store.results import ResultStore
 
+# At least two, so that one capture is scored while another waits for the disk.
+WORKERS = min(max(usable_cores(), 2), 4)
 _RETRY_SECONDS = 10
 log = logging.getLogger(__name__)
 
@@ -171,7 +173,7 @@ class Catalog:
         return {**others, name: problem} if problem else others
 
     def _prepared(self, recipe: Recipe) -> Entry:
-        judge = Judge(recipe, self._settings.device)
+        judge = Judge(recipe, self._settings.device, WORKERS)
         return self._with_references(Entry(judge, judge.references))
 
     def _with_references(self, entry: Entry) -> Entry:
@@ -197,7 +199,7 @@ class Catalog:
     def _recover(self, name: str, entry: Entry) -> None:
         """A new session, since a CUDA error can leave the old one unusable, on the same device."""
         try:
-            judge = Judge(entry.judge.recipe, entry.judge.graph.device)
+            judge = Judge(entry.judge.recipe, entry.judge.graph.device, WORKERS)
         except InspectlineError as error:
             self.report_fault(entry.judge, str(error))
         else:

@@ -14,8 +14,7 @@ from inspectline_models.errors import (
     OverloadedError,
     StoreError,
 )
-from inspectline_models.runtime import usable_cores
-from inspectline_service.catalog import Catalog
+from inspectline_service.catalog import WORKERS, Catalog
 from inspectline_service.drift import DriftReport
 from inspectline_service.metrics import Metrics
 from inspectline_service.pipeline import Done, Pipeline, Work
@@ -42,8 +41,7 @@ class Inspector:
         self.stations = Stations([name.strip() for name in settings.stations.split(",")])
         self._pipeline = Pipeline(self.catalog, self.store, self.metrics, settings.keep_passes)
         self.drift, self.recent = self._pipeline.drift, self._pipeline.recent
-        # At least two, so that one capture is scored while another waits for the disk.
-        self._workers = ThreadPoolExecutor(min(max(usable_cores(), 2), 4), "inspect")
+        self._workers = ThreadPoolExecutor(WORKERS, "inspect")
         self._recorder = ThreadPoolExecutor(1, "record")
         self._queued = self._queued_bytes = self._failing = 0
         self._progress = time.monotonic()
@@ -83,6 +81,7 @@ class Inspector:
                 raise OverloadedError(f"{self._queued} captures are already waiting")
             if not self._queued:
                 self._progress = time.monotonic()
+            work.crowded = self._queued > 0
             self._account(1, size)
             job = asyncio.get_running_loop().run_in_executor(
                 self._workers, self._pipeline.run, work

@@ -62,7 +62,7 @@ class Metrics:
         if len(self._stations) < _MOST_STATIONS:
             self._stations.add(result.station)
         station = result.station if result.station in self._stations else "other"
-        recipe = result.recipe if result.version else "unknown"
+        recipe = result.recipe if result.recipe and result.version else "unknown"
         if (
             recipe,
             station,

@@ -38,6 +38,7 @@ class Work:
     files: Sequence[File]
     hints: Hints
     overtaken: bool = False  # by a later attempt at the part, so it can only be a retry of that
+    crowded: bool = False  # other captures were in hand when it came
     queued: float = field(default_factory=time.perf_counter)
     abandoned: bool = False  # its deadline was answered, so it must leave no verdict behind
 
@@ -87,7 +88,7 @@ class Pipeline:
                     "the camera may be frozen"
                 )
             marks.append(time.perf_counter())
-            result, heatmap = self._score(entry, samples, result, order)
+            result, heatmap = self._score(entry, samples, result, work)
             marks.append(time.perf_counter())
         except (CaptureError, UnknownRecipeError, RecipeError, InferenceError) as error:
             work.still_newest()
@@ -127,13 +128,13 @@ class Pipeline:
         )
 
     def _score(
-        self, entry: Entry, samples: Samples, result: Result, order: Order
+        self, entry: Entry, samples: Samples, result: Result, work: Work
     ) -> tuple[Result, Heatmap]:
         judge, manifest = entry.judge, entry.judge.recipe.manifest
         if fault := self._catalog.faults.get(judge):
             raise InferenceError(f"not ready until a golden replay passes: {fault}")
         try:
-            judgement = judge.judge(samples, entry.references)
+            judgement = judge.judge(samples, entry.references, work.crowded)
         except InferenceError as error:
             log.error("recipe %s faulted: %s", judge.recipe.name, error)
             self._catalog.report_fault(judge, str(error))
@@ -148,6 +149,6 @@ class Pipeline:
             graph=judge.graph.name,
             references=entry.references_id,
             sampled=self._keep_passes if sampled else None,
-            latency_ms=order.elapsed_ms(),
+            latency_ms=work.order.elapsed_ms(),
         )
         return scored, Heatmap(judgement.anomaly_map, manifest.heatmap.calm, manifest.threshold)

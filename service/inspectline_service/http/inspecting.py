@@ -5,7 +5,8 @@ import base64
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Path, Query, Request, Response
-from pydantic import BaseModel, Field
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from inspectline_models.captures.decode import Hints
 from inspectline_models.captures.raw import Packing
@@ -58,6 +59,17 @@ class InspectOptions(ChannelOptions):
     part: str | None = None
 
 
+_INSPECT_SPEC = BINARY_BODY | {
+    "parameters": [
+        {"name": "recipe", "in": "path", "required": True, "schema": {"type": "string"}},
+        *(
+            {"name": name, "in": "query", "schema": schema}
+            for name, schema in InspectOptions.model_json_schema()["properties"].items()
+        ),
+    ]
+}
+
+
 class Receipt(BaseModel):
     code: int
     part: str
@@ -102,12 +114,16 @@ def add_inspecting(app: FastAPI, inspector: Inspector, uploads: Uploads, bodies:
             inspector.metrics.request.labels(order.recipe).observe(order.elapsed_ms() / 1000)
         return response
 
-    @app.post("/v1/recipes/{recipe}/inspect", response_model=ResultBody, openapi_extra=BINARY_BODY)
-    async def inspect(
-        request: Request, recipe: str, options: Annotated[InspectOptions, Query()]
-    ) -> Response:
+    @app.post(
+        "/v1/recipes/{recipe}/inspect", response_model=ResultBody, openapi_extra=_INSPECT_SPEC
+    )
+    async def inspect(request: Request) -> Response:
         """Judge one capture."""
-        order = order_of(request, recipe, options.part, options)
+        try:  # FastAPI's own reading of parameters would add 0.2 ms to every part
+            options = InspectOptions.model_validate(dict(request.query_params))
+        except ValidationError as error:
+            raise RequestValidationError(error.errors()) from error
+        order = order_of(request, request.path_params["recipe"], options.part, options)
         attempt = inspector.begin(order)
         try:
             async with order.within_deadline():
