@@ -80,7 +80,7 @@ def test_a_revision_0001_store_opens_whole(start, tmp_path):
         (name,) = connection.execute("SELECT capture FROM results WHERE id = 2").fetchone()
     write(data / name, npy_bytes(capture(200)))
     for content in first_files().values():
-        write(data / "recipes" / hashlib.sha256(content).hexdigest(), content)
+        write(data / "recipe-files" / hashlib.sha256(content).hexdigest(), content)
     server = start("--keep-days", "1e6")
 
     def holds(now, then):

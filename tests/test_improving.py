@@ -134,7 +134,8 @@ def test_consoles_cannot_take_the_lines_connections(start):
         assert server.http.get("/v1/live").json()["error"] == "overloaded"
         assert server.inspect(stub_capture(0)).json()["verdict"] == "pass"
     eventually(lambda: server.metric("consoles") == 0)
-    assert eventually(lambda: live_line(server.http)["stations"])[0]["passed"] == 1
+    time.sleep(0.5)  # the line is read twice a second
+    assert live_line(server.http)["stations"][0]["passed"] == 1
 
 
 def test_memory_keeps_a_quiet_stations_last_capture_beside_a_busy_one():

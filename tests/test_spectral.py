@@ -141,7 +141,7 @@ def test_swapped_references_stop_training(cubes):
 def test_strips_of_a_long_scan_give_the_map_of_one_pass(judge, cube, monkeypatch):
     scan = np.tile(cube[list(judge.recipe.manifest.input.bands)], (1, 5, 1))
     whole = judge.judge(scan)
-    monkeypatch.setitem(runtime._STRIP_SAMPLES, judge.graph.device, 1)
+    monkeypatch.setattr(runtime, "_CPU_STRIP_SAMPLES", 1)
     np.testing.assert_allclose(
         judge.judge(scan).anomaly_map.cells, whole.anomaly_map.cells, rtol=1e-4
     )

@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import socket
+import sys
 from contextlib import AsyncExitStack
 
 import uvicorn
@@ -24,6 +25,7 @@ from inspectline_service.uploads import Uploads
 
 _KEEP_ALIVE_SECONDS = 12 * 3600  # a connection outlasts a shift's breaks
 _SHUTDOWN_SECONDS = 60
+_SWITCH_SECONDS = 0.0002  # a part waits this long for the interpreter, each time, behind a chore
 log = logging.getLogger(__name__)
 
 
@@ -98,6 +100,7 @@ async def _run(
             )
         upkeep = Upkeep(inspector, uploads)
         chores = asyncio.create_task(upkeep.run())
+        sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # a full collection over everything imported would stall a part for 50 ms
         listener.listen(server.config.backlog)
         port = listener.getsockname()[1]

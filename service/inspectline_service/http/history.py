@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import threading
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -24,6 +25,7 @@ from inspectline_service.store.search import Filter, pages, search
 
 Id = Annotated[int, Path(ge=0, le=LARGEST_ID)]
 _SHARED_PICTURES = 8
+_EXPORT_PAUSE_SECONDS = 0.01  # for each page, which leaves the line most of the interpreter
 _TEXTS = ("part", "station", "recipe", "version", "verdict", "label", "note")
 _NUMBERS = ("score", "threshold", "latency_ms")
 
@@ -47,6 +49,7 @@ def spreadsheet_text(text: str | None) -> str:
 def _csv(found: Iterator[list[Result]]) -> Iterator[str]:
     yield "\ufeff" + ",".join(["id", "time", *_TEXTS, *_NUMBERS, "error"]) + "\r\n"
     for page in found:
+        time.sleep(_EXPORT_PAUSE_SECONDS)
         text = io.StringIO()
         csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
             [

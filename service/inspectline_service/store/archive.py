@@ -61,7 +61,7 @@ class Archive:
         name, version = recipe.name, recipe.version
         if change.action == "folder":  # the others bring no new files
             for file, checksum in recipe.manifest.files.items():
-                self._objects.put(f"recipes/{checksum}", recipe.files[file])
+                self._objects.put(f"recipe-files/{checksum}", recipe.files[file])
         common = {"recipe": name, "version": version, "time": time.time()}
         with self._database.writing(alone=True) as connection:
             last = connection.execute(_CHOICES.filter_by(recipe=name)).first()
@@ -107,7 +107,7 @@ class Archive:
         return read_recipe(
             name,
             self._document(name, version),
-            lambda _, checksum: self._objects.get(f"recipes/{checksum}"),
+            lambda _, checksum: self._objects.get(f"recipe-files/{checksum}"),
             f"the kept version {version} of {name}",
         )
 

@@ -13,7 +13,7 @@ from inspectline_service.store.database import Database
 from inspectline_service.store.results import result_of
 from inspectline_service.store.schema import KEPT, REVIEWED, results
 
-_PAGE = 1000
+_PAGE = 200
 
 
 class Filter(BaseModel):

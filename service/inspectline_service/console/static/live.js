@@ -7,6 +7,7 @@ import { figure, gauge, verdictBlock } from "./verdict.js";
 import { viewer } from "./viewer.js";
 
 const TREND_PARTS = 100;
+const OLD_SECONDS = 60;
 
 function latest(station, small) {
   const since = h("span.age", { "data-time": Date.parse(station.latest.time) / 1000 });
@@ -121,7 +122,10 @@ export function live(main, parameters, signal) {
     updateTabs(tabs, stations, chosen);
     if (station) one.update(station);
     else overview(cards, stations);
-    for (const each of main.querySelectorAll(".age")) fill(each, age(feed.time - each.dataset.time));
+    for (const each of main.querySelectorAll(".age")) {
+      const seconds = feed.time - each.dataset.time;
+      fill(each, age(seconds)).closest(".verdict").classList.toggle("old", seconds > OLD_SECONDS);
+    }
   }
   feed.addEventListener("status", update, { signal });
   update();
