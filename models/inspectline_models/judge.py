@@ -27,6 +27,7 @@ from inspectline_models.runtime import (
 from inspectline_models.verdict import Verdict, decide
 
 GOLDEN_TOLERANCE = 2e-3  # relative
+_SMALL_PIXELS = 512 * 512
 log = logging.getLogger(__name__)
 
 
@@ -57,7 +58,9 @@ class Judge:
             log.info("recipe %s does not use CUDA: %s", recipe.name, obstacle)
         model, reach = recipe.files[MODEL], recipe.manifest.line_reach
         self.graph = self._crowded = Graph(model, "cpu", reach)
-        if crowd > 1:  # threads that split one capture would only fight over the cores
+        # Threads that split each of several small captures would only fight over the cores.
+        spec = recipe.manifest.input
+        if crowd > 1 and spec.height * spec.width <= _SMALL_PIXELS:
             self._crowded = Graph(model, "cpu", reach, max(usable_cores() // crowd, 1))
         self.replay()
 

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 def create_app(inspector: Inspector, uploads: Uploads, access: Access, feed: Feed) -> ASGIApp:
     app = FastAPI(
         title="inspectline",
+        description="[Back to the console](/)",
         version=version("inspectline"),
         docs_url=None,  # its page loads scripts from a CDN; the console has one that does not
         redoc_url=None,

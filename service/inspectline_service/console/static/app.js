@@ -10,7 +10,9 @@ import { review } from "./review.js";
 import { threshold } from "./threshold.js";
 import { acceptDrops, trial } from "./trial.js";
 
-const VIEWS = new Map(Object.entries({ live, history, result, review, threshold, drift, try: trial }));
+const VIEWS = new Map(
+  Object.entries({ live, history, result, review, threshold, drift, try: trial }),
+);
 let leaving = new AbortController();
 
 async function route() {
@@ -20,7 +22,8 @@ async function route() {
   leaving = new AbortController();
   const main = h("main"); // a new one, so that a slow view cannot draw over its successor
   document.querySelector("main").replaceWith(main);
-  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = String(tab.hash === `#/${name}`);
+  for (const tab of document.querySelectorAll("nav a"))
+    tab.ariaCurrent = String(tab.hash === `#/${name}`);
   try {
     const view = session.role ? (VIEWS.get(name) ?? live) : signIn;
     await view(main, Object.fromEntries(address.searchParams), leaving.signal);
@@ -41,8 +44,20 @@ function signIn(main) {
       fill(problem, error.message).hidden = false;
     }
   }
-  const form = h("form.panel.column.sign-in", { onsubmit }, h("h1", "Sign in"), field("Token", token), problem);
-  form.append(h("button.primary", "Sign in"), h("p.soft", "A viewer's token shows the line. An engineer's also reviews parts and changes thresholds."));
+  const form = h(
+    "form.panel.column.sign-in",
+    { onsubmit },
+    h("h1", "Sign in"),
+    field("Token", token),
+    problem,
+  );
+  form.append(
+    h("button.primary", "Sign in"),
+    h(
+      "p.soft",
+      "A viewer's token shows the line. An engineer's also reviews parts and changes thresholds.",
+    ),
+  );
   fill(main, form);
   token.focus();
 }
@@ -50,7 +65,10 @@ function signIn(main) {
 function enter(state) {
   Object.assign(session, state);
   const onclick = async () => enter(await call("DELETE", "/v1/session"));
-  fill(document.getElementById("account"), session.tokens && session.role && h("button", { onclick }, `Sign out (${session.role})`));
+  fill(
+    document.getElementById("account"),
+    session.tokens && session.role && h("button", { onclick }, `Sign out (${session.role})`),
+  );
   follow(Boolean(session.role));
   route();
 }

@@ -8,7 +8,9 @@ let source, heard, opened, obstacle, wanted;
 
 function show() {
   const lost = performance.now() - heard > SILENCE_MS;
-  const trouble = lost ? "Connection lost. Nothing here is current." : obstacle && `Not ready: ${obstacle}`;
+  const trouble = lost
+    ? "Connection lost. Nothing here is current."
+    : obstacle && `Not ready: ${obstacle}`;
   const banner = document.getElementById("banner");
   if (banner.textContent !== (trouble || "")) banner.textContent = trouble || "";
   banner.hidden = !trouble || !wanted;

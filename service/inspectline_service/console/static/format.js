@@ -8,16 +8,22 @@ const SIGNS = {
 };
 
 export const sign = (verdict) =>
-  svg("svg.sign", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: SIGNS[verdict] }));
+  svg(
+    "svg.sign",
+    { viewBox: "0 0 24 24", "aria-hidden": "true" },
+    svg("path", { d: SIGNS[verdict] }),
+  );
 
 export const badge = (verdict, text = verdict.toUpperCase()) =>
   h(`span.badge.${verdict}`, sign(verdict), text);
 
-export const number = (value) => (value === null ? "–" : value >= 1000 ? value.toFixed(0) : value.toPrecision(3));
+export const number = (value) =>
+  value === null ? "–" : value >= 1000 ? value.toFixed(0) : value.toPrecision(3);
 
 export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.01 ? 2 : 1)}%`;
 
-export const count = (amount, noun) => `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
+export const count = (amount, noun) =>
+  `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
 
 /** Local time, as 2027-01-02 13:04:05. */
 export const moment = (time) => new Date(time).toLocaleString("sv");
@@ -26,7 +32,9 @@ export function age(seconds) {
   if (seconds < 2) return "now";
   if (seconds < 120) return `${Math.floor(seconds)} s ago`;
   if (seconds < 7200) return `${Math.floor(seconds / 60)} min ago`;
-  return seconds < 172800 ? `${Math.floor(seconds / 3600)} h ago` : `${Math.floor(seconds / 86400)} days ago`;
+  return seconds < 172800
+    ? `${Math.floor(seconds / 3600)} h ago`
+    : `${Math.floor(seconds / 86400)} days ago`;
 }
 
 export const partName = (result) => result.part ?? `no. ${result.id}`;

@@ -7,18 +7,31 @@ const ROWS = { good: 262, defective: 292 };
 
 /** `moved(threshold)` is called while it is dragged. Gives the element, and `draw` for it. */
 export function histogram({ recent, reviewed, threshold: current }, moved) {
-  const logs = [...recent, ...reviewed.map((each) => each.score)].filter((score) => score > 0).map(Math.log);
-  const [low, high] = [Math.min(Math.log(current / 1.5), ...logs), Math.max(Math.log(current * 1.5), ...logs)];
+  const logs = [...recent, ...reviewed.map((each) => each.score)]
+    .filter((score) => score > 0)
+    .map(Math.log);
+  const [low, high] = [
+    Math.min(Math.log(current / 1.5), ...logs),
+    Math.max(Math.log(current * 1.5), ...logs),
+  ];
   const place = (score) => Math.min(Math.max((Math.log(score) - low) / (high - low), 0), 1);
   const x = (score) => LEFT + (RIGHT - LEFT) * place(score);
   const scoreAt = (share) => Math.exp(low + share * (high - low));
   const counts = Array(BINS).fill(0);
   for (const score of recent) counts[Math.min(Math.floor(BINS * place(score)), BINS - 1)]++;
 
-  const element = svg("svg.histogram", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Histogram of recent scores" });
+  const element = svg("svg.histogram", {
+    viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
+    role: "img",
+    "aria-label": "Histogram of recent scores",
+  });
   function drag(event) {
-    const point = new DOMPoint(event.clientX, event.clientY).matrixTransform(element.getScreenCTM().inverse());
-    moved(Number(scoreAt(Math.min(Math.max((point.x - LEFT) / (RIGHT - LEFT), 0), 1)).toPrecision(3)));
+    const point = new DOMPoint(event.clientX, event.clientY).matrixTransform(
+      element.getScreenCTM().inverse(),
+    );
+    moved(
+      Number(scoreAt(Math.min(Math.max((point.x - LEFT) / (RIGHT - LEFT), 0), 1)).toPrecision(3)),
+    );
   }
   element.onpointerdown = (event) => (element.setPointerCapture(event.pointerId), drag(event));
   element.onpointermove = (event) => element.hasPointerCapture(event.pointerId) && drag(event);
@@ -28,19 +41,33 @@ export function histogram({ recent, reviewed, threshold: current }, moved) {
     const bar = (parts, index) => {
       const height = (BASE - TOP) * Math.sqrt(parts / Math.max(...counts, 1)); // rare scores stay visible
       const mark = scoreAt((index + 0.5) / BINS) > threshold ? 2 : 1;
-      return svg(`rect.mark-${mark}`, { x: LEFT + index * step, y: BASE - height, width: step - 1.5, height });
+      return svg(`rect.mark-${mark}`, {
+        x: LEFT + index * step,
+        y: BASE - height,
+        width: step - 1.5,
+        height,
+      });
     };
-    const tick = (share) => svg("text", { x: LEFT + share * (RIGHT - LEFT), y: BASE + 19 }, number(scoreAt(share)));
-    const dot = (each) => svg(changed.includes(each) ? "circle.changed" : "circle",
-      { cx: x(each.score), cy: ROWS[each.label === "good" ? "good" : "defective"], r: changed.includes(each) ? 8 : 4.5 });
-    fill(element,
-      counts.map(bar), [0, 0.25, 0.5, 0.75, 1].map(tick), reviewed.map(dot),
+    const tick = (share) =>
+      svg("text", { x: LEFT + share * (RIGHT - LEFT), y: BASE + 19 }, number(scoreAt(share)));
+    const dot = (each) =>
+      svg(changed.includes(each) ? "circle.changed" : "circle", {
+        cx: x(each.score),
+        cy: ROWS[each.label === "good" ? "good" : "defective"],
+        r: changed.includes(each) ? 8 : 4.5,
+      });
+    fill(
+      element,
+      counts.map(bar),
+      [0, 0.25, 0.5, 0.75, 1].map(tick),
+      reviewed.map(dot),
       Object.entries(ROWS).map(([name, y]) => svg("text.side", { x: LEFT - 14, y: y + 5 }, name)),
       svg("line.rule", { x1: LEFT, x2: RIGHT, y1: BASE, y2: BASE }),
       svg("line.now", { x1: x(current), x2: x(current), y1: TOP, y2: HEIGHT }),
       svg("line.rule", { x1: at, x2: at, y1: 40, y2: HEIGHT }),
       svg("rect.handle", { x: at - 30, y: 0, width: 60, height: 42, rx: 6 }),
-      svg("text.value", { x: at, y: 27 }, number(threshold)));
+      svg("text.value", { x: at, y: 27 }, number(threshold)),
+    );
   }
   return { element, draw };
 }

@@ -15,7 +15,9 @@ export function labelling(result, classes, changed) {
   const controls = h("fieldset", { disabled: locked });
 
   async function undo() {
-    await (result.label ? call("PUT", path, { label: result.label, note: result.note }) : call("DELETE", path));
+    await (result.label
+      ? call("PUT", path, { label: result.label, note: result.note })
+      : call("DELETE", path));
     toast("Undone.");
     changed();
   }
@@ -31,8 +33,17 @@ export function labelling(result, classes, changed) {
     }
   }
   const choice = (label, text = label) =>
-    h("button", { type: "button", "aria-pressed": String(result.label === label), onclick: () => save(label) }, text);
-  const action = (agrees) => (result.verdict === "undecided" ? "Decide" : agrees ? "Confirm" : "Overturn");
+    h(
+      "button",
+      {
+        type: "button",
+        "aria-pressed": String(result.label === label),
+        onclick: () => save(label),
+      },
+      text,
+    );
+  const action = (agrees) =>
+    result.verdict === "undecided" ? "Decide" : agrees ? "Confirm" : "Overturn";
   const onsubmit = (event) => (event.preventDefault(), custom.value.trim() && save(custom.value));
   const defects = [...new Set([...classes, ANY_DEFECT])].map((label) => choice(label));
   controls.append(
@@ -42,5 +53,9 @@ export function labelling(result, classes, changed) {
     h("h2", `${action(result.verdict === "reject")}: it is defective`),
     h(".row.wrap.choices", defects, h("form.row", { onsubmit }, custom, h("button", "Add"))),
   );
-  return h(".panel.column", locked && h("p.soft", "Reviewing needs the engineer's token."), controls);
+  return h(
+    ".panel.column",
+    locked && h("p.soft", "Reviewing needs the engineer's token."),
+    controls,
+  );
 }

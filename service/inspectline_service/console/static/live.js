@@ -3,6 +3,7 @@ import { link } from "./api.js";
 import { empty, fill, h, keyed, svg, toggle } from "./dom.js";
 import { feed } from "./feed.js";
 import { age, badge, count, number, partName, percent } from "./format.js";
+import { lastSeen } from "./recipes.js";
 import { figure, gauge, verdictBlock } from "./verdict.js";
 import { viewer } from "./viewer.js";
 
@@ -23,13 +24,19 @@ function trend(station) {
   const rule = svg("line.rule", { x1: 0, x2: TREND_PARTS, y1: 1, y2: 1 });
   return [
     h(".caption.clip", `Last ${count(station.parts, "score")}, against the threshold`),
-    svg("svg", { viewBox: `0 0 ${TREND_PARTS} 2`, preserveAspectRatio: "none" }, station.trend.map(bar), rule),
+    svg(
+      "svg",
+      { viewBox: `0 0 ${TREND_PARTS} 2`, preserveAspectRatio: "none" },
+      station.trend.map(bar),
+      rule,
+    ),
   ];
 }
 
 function figures(station) {
   // A stopped line has no rate, whatever its last parts had.
-  const idle = feed.time - Date.parse(station.latest.time) / 1000 > Math.max(10, 300 / station.per_minute);
+  const idle =
+    feed.time - Date.parse(station.latest.time) / 1000 > Math.max(10, 300 / station.per_minute);
   const rate = station.per_minute === null ? "–" : idle ? "0" : number(station.per_minute);
   return [
     figure(`Yield, last ${station.parts}`, percent(station.passed / station.parts)),
@@ -40,11 +47,14 @@ function figures(station) {
 
 function notices(station) {
   const { recipe } = station.latest;
-  const drift = feed.line.drift.find((each) => each.station === station.name && each.recipe === recipe);
+  const drift = feed.line.drift.find(
+    (each) => each.station === station.name && each.recipe === recipe,
+  );
   const more = drift?.notices.length > 1 ? `, and ${drift.notices.length - 1} more` : "";
   return [
     drift?.notices.length && `Drift: ${drift.notices[0]}${more}`,
-    Object.hasOwn(feed.line.problems, recipe) && `The folder of recipe ${recipe} cannot be loaded; the last good version serves`,
+    Object.hasOwn(feed.line.problems, recipe) &&
+      `The folder of recipe ${recipe} cannot be loaded; the last good version serves`,
   ].filter(Boolean);
 }
 
@@ -52,31 +62,47 @@ function filmstrip() {
   let [rejectsOnly, frozen, station] = [false, null, null];
   const frames = h(".frames");
   const frame = (each) =>
-    h("a.frame", { href: link("result", { id: each.id }), "aria-label": `${partName(each)}: ${each.verdict}` },
+    h(
+      "a.frame",
+      { href: link("result", { id: each.id }), "aria-label": `${partName(each)}: ${each.verdict}` },
       each.thumbnail && h("img", { src: each.thumbnail, alt: "" }),
-      badge(each.verdict, each.ratio === null ? "" : `${Math.ceil(100 * each.ratio)}%`));
+      badge(each.verdict, each.ratio === null ? "" : `${Math.ceil(100 * each.ratio)}%`),
+    );
   function draw() {
     const shown = (frozen ?? station)[rejectsOnly ? "flagged" : "film"];
     if (shown.length) keyed(frames, shown, (each) => each.id, frame);
     else fill(frames, h("p.soft", "No recent rejects"));
   }
-  const controls = h(".column",
+  const controls = h(
+    ".column",
     toggle("Rejects only", false, (on) => ((rejectsOnly = on), draw())),
-    toggle("Freeze", false, (on) => ((frozen = on ? station : null), draw())));
-  return { element: h(".film.current", controls, frames), update: (now) => ((station = now), draw()) };
+    toggle("Freeze", false, (on) => ((frozen = on ? station : null), draw())),
+  );
+  return {
+    element: h(".film.current", controls, frames),
+    update: (now) => ((station = now), draw()),
+  };
 }
 
 function detail() {
   const [picture, film] = [viewer(), filmstrip()];
-  const [warnings, top, numbers, chart] = [h(".column"), h(".column"), h(".figures"), h(".panel.trend")];
+  const [warnings, top, numbers, chart] = [
+    h(".column"),
+    h(".column"),
+    h(".figures"),
+    h(".panel.trend"),
+  ];
   let shownId = null;
   function update(station) {
     const texts = notices(station);
     warnings.hidden = !texts.length;
-    keyed(warnings, texts, String, (text) => h("a.notice.clip", { href: link(text.startsWith("Drift") ? "drift" : "threshold") }, text));
+    keyed(warnings, texts, String, (text) =>
+      h("a.notice.clip", { href: link(text.startsWith("Drift") ? "drift" : "threshold") }, text),
+    );
     fill(numbers, figures(station));
     if (station.latest.id === shownId) return;
     shownId = station.latest.id;
+    lastSeen.recipe = station.latest.recipe;
     fill(top, latest(station), gauge(station.latest));
     fill(chart, trend(station));
     picture.showResult(station.latest);
@@ -91,18 +117,34 @@ function overview(cards, stations) {
   keyed(cards, stations, (each) => each.name, make).forEach((card, index) => {
     const station = stations[index];
     const yielded = h("span.figure", percent(station.passed / station.parts), h("small", " yield"));
-    fill(card, h(".row", h("h1.grow.clip", station.name), yielded), latest(station, true), h(".trend", trend(station)),
-      notices(station).map((text) => h("p.notice", text)));
+    fill(
+      card,
+      h(".row", h("h1.grow.clip", station.name), yielded),
+      latest(station, true),
+      h(".trend", trend(station)),
+      notices(station).map((text) => h("p.notice", text)),
+    );
   });
 }
 
 function updateTabs(tabs, stations, chosen) {
   const items = stations.length > 1 ? [...stations, { name: null }] : stations;
-  const make = ({ name }) => h("a.button.tab", { href: link("live", name ? { station: name } : { all: 1 }) }, name ?? "All stations", h("span"));
+  const make = ({ name }) =>
+    h(
+      "a.button.tab",
+      { href: link("live", name ? { station: name } : { all: 1 }) },
+      name ?? "All stations",
+      h("span"),
+    );
   keyed(tabs, items, (each) => each.name, make).forEach((tab, index) => {
     const { name, latest: result } = items[index];
     tab.ariaCurrent = String(name === chosen);
-    if (result) fill(tab.lastChild, badge(result.verdict), notices(items[index]).length > 0 && h("span.soft", " ⚠"));
+    if (result)
+      fill(
+        tab.lastChild,
+        badge(result.verdict),
+        notices(items[index]).length > 0 && h("span.soft", " ⚠"),
+      );
   });
 }
 
@@ -116,7 +158,10 @@ export function live(main, parameters, signal) {
     const station = stations.find((each) => each.name === chosen);
     const wanted = station ? "one" : chosen === null && stations.length ? "all" : "none";
     if (wanted !== layout) {
-      const waiting = empty("No parts yet", `Results appear here as soon as ${chosen ?? "a station"} sends a capture.`);
+      const waiting = empty(
+        "No parts yet",
+        `Results appear here as soon as ${chosen ?? "a station"} sends a capture.`,
+      );
       fill(main, tabs, { one: one.elements, all: cards, none: waiting }[(layout = wanted)]);
     }
     updateTabs(tabs, stations, chosen);
@@ -124,7 +169,9 @@ export function live(main, parameters, signal) {
     else overview(cards, stations);
     for (const each of main.querySelectorAll(".age")) {
       const seconds = feed.time - each.dataset.time;
-      fill(each, age(seconds)).closest(".verdict").classList.toggle("old", seconds > OLD_SECONDS);
+      fill(each, age(seconds))
+        .closest(".verdict")
+        .classList.toggle("old", seconds > OLD_SECONDS);
     }
   }
   feed.addEventListener("status", update, { signal });

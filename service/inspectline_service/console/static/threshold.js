@@ -12,65 +12,136 @@ function comparison({ recent, reviewed }, thresholds, decide) {
   const good = reviewed.filter((each) => each.label === "good").map((each) => each.score);
   const defective = reviewed.filter((each) => each.label !== "good").map((each) => each.score);
   const row = (title, scores, verdict, words) =>
-    h("tr", h("td", title), thresholds.map((threshold) => {
-      const hits = scores.filter((score) => decide(score, threshold) === verdict).length;
-      return h("td.number", scores.length ? words(hits, scores.length) : "–");
-    }));
+    h(
+      "tr",
+      h("td", title),
+      thresholds.map((threshold) => {
+        const hits = scores.filter((score) => decide(score, threshold) === verdict).length;
+        return h("td.number", scores.length ? words(hits, scores.length) : "–");
+      }),
+    );
   const outOf = (hits, total) => `${hits} of ${total}`;
-  return table(["", "#Now", "#Proposed"], [
-    row("Recent parts rejected", recent, "reject", (hits, total) => percent(hits / total)),
-    row("Reviewed good parts rejected", good, "reject", outOf),
-    row("Reviewed defects passed", defective, "pass", outOf),
-  ]);
+  return table(
+    ["", "#Now", "#Proposed"],
+    [
+      row("Recent parts rejected", recent, "reject", (hits, total) => percent(hits / total)),
+      row("Reviewed good parts rejected", good, "reject", outOf),
+      row("Reviewed defects passed", defective, "pass", outOf),
+    ],
+  );
 }
 
 const auditRow = (entry) =>
-  h("tr", h("td", moment(1000 * entry.time)), h("td", ACTIONS[entry.action], h(".soft", entry.reason)),
-    h("td", entry.actor), h("td", entry.version), h("td.number", number(entry.threshold)));
+  h(
+    "tr",
+    h("td", moment(1000 * entry.time)),
+    h("td", ACTIONS[entry.action], h(".soft", entry.reason)),
+    h("td", entry.actor),
+    h("td", entry.version),
+    h("td.number", number(entry.threshold)),
+  );
 
 export async function threshold(main, parameters) {
   const [recipe, picker] = await chooseRecipe("threshold", parameters);
   const path = recipePath(recipe.name);
-  const [scores, audit] = await Promise.all([get(`${path}/scores`), get("/v1/audit", { recipe: recipe.name })]);
-  const decide = (score, limit) => (score > limit ? "reject" : score > limit * (1 - scores.review_band) ? "undecided" : "pass");
+  const [scores, audit] = await Promise.all([
+    get(`${path}/scores`),
+    get("/v1/audit", { recipe: recipe.name }),
+  ]);
+  const decide = (score, limit) =>
+    score > limit ? "reject" : score > limit * (1 - scores.review_band) ? "undecided" : "pass";
   const locked = session.role !== "engineer";
 
-  const value = h("input", { type: "number", step: "any", min: 0, oninput: () => value.valueAsNumber > 0 && propose(value.valueAsNumber) });
+  const value = h("input", {
+    type: "number",
+    step: "any",
+    min: 0,
+    oninput: () => value.valueAsNumber > 0 && propose(value.valueAsNumber),
+  });
   const [by, reason] = [h("input", { maxlength: 64 }), h("input", { maxlength: 1000 })];
-  const [effect, changes, chart] = [h(".panel"), h(".panel.column.grow.scroll"), histogram(scores, (to) => propose((value.value = to)))];
+  const [effect, changes, chart] = [
+    h(".panel"),
+    h(".panel.column.grow.scroll"),
+    histogram(scores, (to) => propose((value.value = to))),
+  ];
   let proposed;
 
   async function change(action, more) {
-    const now = await call("POST", `${path}/${action}`, { ...more, by: by.value, reason: reason.value });
-    toast(`${now.name} now serves version ${now.version}, with threshold ${number(now.threshold)}.`);
+    const now = await call("POST", `${path}/${action}`, {
+      ...more,
+      by: by.value,
+      reason: reason.value,
+    });
+    toast(
+      `${now.name} now serves version ${now.version}, with threshold ${number(now.threshold)}.`,
+    );
     await threshold(main, parameters);
   }
-  const apply = h("button.primary", { onclick: () => change("threshold", { threshold: proposed, version: scores.version }) });
-  const rollBack = h("button", { disabled: locked || !recipe.previous, onclick: () => change("rollback", { version: recipe.previous }) },
-    recipe.previous ? `Roll back to ${recipe.previous}` : "No earlier version");
+  const apply = h("button.primary", {
+    onclick: () => change("threshold", { threshold: proposed, version: scores.version }),
+  });
+  const rollBack = h(
+    "button",
+    {
+      disabled: locked || !recipe.previous,
+      onclick: () => change("rollback", { version: recipe.previous }),
+    },
+    recipe.previous ? `Roll back to ${recipe.previous}` : "No earlier version",
+  );
 
   function propose(to) {
     proposed = to;
-    const changed = scores.reviewed.filter((each) => decide(each.score, to) !== decide(each.score, scores.threshold));
+    const changed = scores.reviewed.filter(
+      (each) => decide(each.score, to) !== decide(each.score, scores.threshold),
+    );
     chart.draw(to, changed);
     fill(effect, comparison(scores, [scores.threshold, to], decide));
-    const row = (each) => h("tr", h("td", h("a", { href: link("result", { id: each.id }) }, partName(each))),
-      h("td", each.label), h("td", badge(decide(each.score, to))));
-    fill(changes, h("h2", `${count(changed.length, "reviewed part")} would change`),
-      changed.length > 0 && table(["Part", "Really", "Would be"], changed.slice(0, MOST_LISTED).map(row)));
+    const row = (each) =>
+      h(
+        "tr",
+        h("td", h("a", { href: link("result", { id: each.id }) }, partName(each))),
+        h("td", each.label),
+        h("td", badge(decide(each.score, to))),
+      );
+    fill(
+      changes,
+      h("h2", `${count(changed.length, "reviewed part")} would change`),
+      changed.length > 0 &&
+        table(["Part", "Really", "Would be"], changed.slice(0, MOST_LISTED).map(row)),
+    );
     fill(apply, `Apply ${number(to)}`).disabled = locked || to === scores.threshold;
   }
   value.value = Number(scores.threshold.toPrecision(4));
   propose(scores.threshold);
 
-  const heading = `Scores of the last ${count(scores.recent.length, "part")}, and reviewed parts. Drag the threshold.`;
+  const heading = scores.recent.length
+    ? `Scores of the last ${count(scores.recent.length, "part")}, and reviewed parts. Drag the threshold.`
+    : "No part has been scored with this recipe yet.";
   const log = table(["Time", "Change", "By", "Version", "#Threshold"], audit.entries.map(auditRow));
-  const form = h(".panel.column", h(".figures", field("Threshold", value), field("Your name", by)), field("Reason", reason), apply,
-    locked && h("p.soft", "Changes need the engineer's token."));
-  fill(main,
-    h(".row", picker, h("h1.grow", `Version ${scores.version}, threshold ${number(scores.threshold)}`), rollBack),
+  const form = h(
+    ".panel.column",
+    h(".figures", field("Threshold", value), field("Your name", by)),
+    field("Reason", reason),
+    apply,
+    locked && h("p.soft", "Changes need the engineer's token."),
+  );
+  fill(
+    main,
+    h(
+      ".row",
+      picker,
+      h("h1.grow", `Version ${scores.version}, threshold ${number(scores.threshold)}`),
+      rollBack,
+    ),
     recipe.problem && h("p.notice", recipe.problem),
-    h(".split.wide",
-      h(".column", h(".panel", h("h2", heading), chart.element), h(".panel.grow.scroll.audit", log)),
-      h(".column", effect, changes, form)));
+    h(
+      ".split.wide",
+      h(
+        ".column",
+        h(".panel", h("h2", heading), chart.element),
+        h(".panel.grow.scroll.audit", log),
+      ),
+      h(".column", effect, changes, form),
+    ),
+  );
 }

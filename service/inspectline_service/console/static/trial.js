@@ -21,12 +21,25 @@ export function acceptDrops(reroute) {
 
 export async function trial(main, parameters) {
   const [recipe, picker] = await chooseRecipe("try", parameters);
-  const input = h("input", { type: "file", multiple: true, hidden: true, onchange: () => ((files = [...input.files]), trial(main, parameters)) });
-  const bar = h(".row", picker, input, h("button.primary", { onclick: () => input.click() }, "Choose files"),
-    h("p.soft.grow", "A trial is not stored, not counted, and not shown to any PLC."));
+  const input = h("input", {
+    type: "file",
+    multiple: true,
+    hidden: true,
+    onchange: () => ((files = [...input.files]), trial(main, parameters)),
+  });
+  const bar = h(
+    ".row",
+    picker,
+    input,
+    h("button.primary", { onclick: () => input.click() }, "Choose files"),
+    h("p.soft.grow", "A trial is not stored, not counted, and not shown to any PLC."),
+  );
   if (!files.length) {
     const { channels, height, width, dtype } = recipe.input;
-    const zone = empty("Drop a capture here", `${channels}×${height}×${width} ${dtype}: one file, one file a channel, or an ENVI header with its data.`);
+    const zone = empty(
+      "Drop a capture here",
+      `${channels}×${height}×${width} ${dtype}: one file, one file a channel, or an ENVI header with its data.`,
+    );
     zone.classList.add("drop");
     return fill(main, bar, zone);
   }

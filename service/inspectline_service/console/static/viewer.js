@@ -7,10 +7,18 @@ export function viewer() {
   let source = null;
   let shown = null;
   const stage = h(".stage");
-  const picker = h("select.grow", { "aria-label": "Channel", onchange: () => choose(picker.selectedIndex) });
-  const step = (by, text, name) => h("button", { "aria-label": name, onclick: () => choose(channel + by) }, text);
+  const picker = h("select.grow", {
+    "aria-label": "Channel",
+    onchange: () => choose(picker.selectedIndex),
+  });
+  const step = (by, text, name) =>
+    h("button", { "aria-label": name, onclick: () => choose(channel + by) }, text);
   const heat = toggle("Heatmap", overlay, (on) => ((overlay = on), draw()));
-  const element = h(".viewer", stage, h(".row", step(-1, "◀", "Previous channel"), picker, step(1, "▶", "Next channel"), heat));
+  const element = h(
+    ".viewer",
+    stage,
+    h(".row", step(-1, "◀", "Previous channel"), picker, step(1, "▶", "Next channel"), heat),
+  );
 
   function choose(index) {
     const total = shown?.picture.channels.length;
@@ -23,12 +31,26 @@ export function viewer() {
     if (!shown) return;
     const { picture, regions } = shown;
     const [height, width] = picture.size ?? [1, 1];
-    const layer = (href) => href && svg("image", { href, width, height, preserveAspectRatio: "none" });
+    const layer = (href) =>
+      href && svg("image", { href, width, height, preserveAspectRatio: "none" });
     const margin = Math.max(width, height) / 100; // the box stays clear of a small defect
-    const box = (at) => svg("rect", { x: at.x - margin, y: at.y - margin, width: at.width + 2 * margin, height: at.height + 2 * margin });
+    const box = (at) =>
+      svg("rect", {
+        x: at.x - margin,
+        y: at.y - margin,
+        width: at.width + 2 * margin,
+        height: at.height + 2 * margin,
+      });
     const marks = (overlay || !picture.capture) && [layer(picture.heatmap), regions.map(box)];
-    const missing = picture.heatmap ? "Heatmap only: the capture was not kept" : "No readable capture";
-    const drawing = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Capture" }, layer(picture.capture), marks);
+    const missing = picture.heatmap
+      ? "Heatmap only: the capture was not kept"
+      : "No readable capture";
+    const drawing = svg(
+      "svg",
+      { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Capture" },
+      layer(picture.capture),
+      marks,
+    );
     fill(stage, drawing, !picture.capture && h("p", missing));
     if (!picture.channels.length) return;
     keyed(picker, picture.channels, String, (name) => h("option", name));
@@ -61,7 +83,10 @@ export function viewer() {
 
   // The station steers a load balancer to the replica that has its last passes in memory.
   const showResult = ({ id, station, regions }) =>
-    show(async (index) => ({ picture: await get(`/v1/results/${id}/picture`, { channel: index, station }), regions }));
+    show(async (index) => ({
+      picture: await get(`/v1/results/${id}/picture`, { channel: index, station }),
+      regions,
+    }));
 
   return { element, show, showResult };
 }
