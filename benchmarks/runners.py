@@ -7,7 +7,8 @@ import sys
 
 import numpy as np
 
-from inspectline_models.runtime import onnxruntime, usable_cores
+from inspectline_models.cores import usable_cores
+from inspectline_models.runtime import onnxruntime
 
 sys.modules["openvino.tools.ovc"] = None  # importing that would send telemetry
 import openvino  # noqa: E402

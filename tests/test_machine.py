@@ -1,10 +1,14 @@
-"""`doctor` and `bench`."""
+"""`doctor`, `bench`, and the cores that inference uses."""
 
 import json
 import os
 import socket
 import time
 
+import pytest
+
+from inspectline_models import cores
+from inspectline_models.judge import Judge
 from inspectline_service.bench import measure
 from support import free_port, run, write_stub_recipe
 
@@ -46,3 +50,18 @@ def test_bench_times_each_stage_in_a_store_of_its_own(tmp_path):
 def test_a_paced_run_counts_the_wait_behind_a_slow_answer(server):
     run = measure(server.port, lambda _: time.sleep(0.05), seconds=0.5, rate=100)
     assert run.milliseconds["request"].p99 > 250
+
+
+def test_a_containers_cpu_limit_bounds_the_threads_and_then_none_is_pinned(tmp_path, monkeypatch):
+    monkeypatch.setattr(cores, "_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(cores, "_allowed", lambda: [4, 5, 6, 7])
+    for limit, threads, pinned in (("max", 4, [4, 5, 6, 7]), ("150000", 2, [])):
+        (tmp_path / "cpu.max").write_text(f"{limit} 100000\n")
+        assert (cores.usable_cores(), cores.cores_to_pin(threads)) == (threads, pinned)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs Linux")
+def test_scoring_leaves_its_thread_free_to_use_every_core(tmp_path):
+    before = os.sched_getaffinity(0)
+    Judge(write_stub_recipe(tmp_path / "stub"))
+    assert os.sched_getaffinity(0) == before

@@ -43,11 +43,14 @@ class Cluster:
         self.home, self.env, self.ports = home, os.environ | variables, [free_port(), free_port()]
         write_stub_recipe(home / "recipes0" / "stub")
         (home / "recipes1").mkdir()
-        self.replicas = [self.start(0), self.start(1)]
+        self.replicas = []
 
     def start(self, index, *options):
         recipes, data = self.home / f"recipes{index}", self.home / f"data{index}"
         return Server(recipes, data, "--port", self.ports[index], *options, env=self.env)
+
+    def inspect(self, body, **query):
+        return self.replicas[0].inspect(body, http=self.http, **query)
 
     def served(self):
         return {each.http.get("/v1/recipes/stub").json().get("threshold") for each in self.replicas}
@@ -57,17 +60,17 @@ class Cluster:
 def cluster(tmp_path, postgres, s3):
     urls = {"DATABASE": postgres.new_database(), "OBJECTS": f"s3://line/{tmp_path.name}"}
     cluster = Cluster(tmp_path, s3 | {f"INSPECTLINE_{name}": url for name, url in urls.items()})
-    with (
-        nginx(tmp_path, cluster.ports) as url,
-        httpx.Client(base_url=url, trust_env=False, timeout=30) as http,
-    ):
-        cluster.http = http
-        cluster.inspect = lambda body, **query: cluster.replicas[0].inspect(
-            body, http=http, **query
-        )
-        yield cluster
-    for replica in cluster.replicas:
-        replica.kill()
+    try:
+        for index in range(2):
+            cluster.replicas.append(cluster.start(index))
+        with (
+            nginx(tmp_path, cluster.ports) as url,
+            httpx.Client(base_url=url, trust_env=False, timeout=30) as cluster.http,
+        ):
+            yield cluster
+    finally:
+        for replica in cluster.replicas:
+            replica.kill()
 
 
 def test_the_migrations_build_the_schema(tmp_path, postgres):

@@ -11,19 +11,13 @@ from inspectline_models.arrays import Samples
 from inspectline_models.captures.check import check
 from inspectline_models.captures.decode import Capture, File, Hints, decode
 from inspectline_models.captures.paths import read_files
+from inspectline_models.cores import usable_cores
 from inspectline_models.errors import InferenceError, RecipeError
 from inspectline_models.health import HealthCheck, Vitals
 from inspectline_models.heatmap import AnomalyMap, Region
 from inspectline_models.recipe import MODEL, Recipe
 from inspectline_models.references import recipe_references
-from inspectline_models.runtime import (
-    Device,
-    Engine,
-    Graph,
-    References,
-    cuda_obstacle,
-    usable_cores,
-)
+from inspectline_models.runtime import Device, Engine, Graph, References, cuda_obstacle
 from inspectline_models.verdict import Verdict, decide
 
 GOLDEN_TOLERANCE = 2e-3  # relative

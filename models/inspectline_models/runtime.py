@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from inspectline_models.arrays import Floats, Samples
+from inspectline_models.cores import cores_to_pin, on_first_of, usable_cores
 from inspectline_models.errors import InferenceError, RecipeError
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # only read at the first import
@@ -79,6 +80,10 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # failures arrive as exceptions
         options.intra_op_num_threads = (threads or usable_cores()) if device == "cpu" else 1
+        self._cores = cores_to_pin(options.intra_op_num_threads)
+        if self._cores:  # the first is the caller's; onnxruntime counts them from 1
+            helpers = ";".join(str(core + 1) for core in self._cores[1:])
+            options.add_session_config_entry("session.intra_op_thread_affinities", helpers)
         # Planning one block for a whole run nearly doubles the memory of a tiled graph.
         options.enable_mem_pattern = False
         # Threads spin between the nodes of a run, which is fast, and sleep between runs.
@@ -122,7 +127,8 @@ class Graph:
         if references is not None:
             inputs |= {"dark": references.dark, "white": references.white}
         try:
-            scores, maps = self._runner.run(["score", "map"], inputs)
+            with on_first_of(self._cores):
+                scores, maps = self._runner.run(["score", "map"], inputs)
         except Exception as error:
             raise InferenceError(f"inference failed: {error}") from error
         score = float(scores[0])
@@ -130,12 +136,6 @@ class Graph:
         if not (math.isfinite(score) and score >= 0 and math.isfinite(maps.max())):
             raise InferenceError(f"the graph gave a score of {score} and no usable map")
         return Output(score, maps[0])
-
-
-def usable_cores() -> int:
-    """Cores that this process may use, up to the 8 beyond which these graphs gain nothing."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)
 
 
 @functools.cache

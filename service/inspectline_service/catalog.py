@@ -14,6 +14,7 @@ from pathlib import Path
 
 from inspectline_models.arrays import Floats
 from inspectline_models.calibration import Policy, calibrate
+from inspectline_models.cores import usable_cores
 from inspectline_models.errors import (
     ConflictError,
     InspectlineError,
@@ -24,7 +25,7 @@ from inspectline_models.errors import (
 from inspectline_models.judge import Judge
 from inspectline_models.recipe import Recipe, load_recipe, revised
 from inspectline_models.references import Kind, check_pair
-from inspectline_models.runtime import References, usable_cores
+from inspectline_models.runtime import References
 from inspectline_service.folders import Folders
 from inspectline_service.metrics import Metrics
 from inspectline_service.settings import Settings
