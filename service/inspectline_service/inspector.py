@@ -75,7 +75,7 @@ class Inspector:
     async def _run(self, attempt: Attempt, work: Work) -> Done:
         async with self.stations.turn(attempt):
             work.overtaken = attempt.superseded
-            size = sum(len(file.data) for file in work.files)
+            size = work.size
             full = self._queued_bytes + size > 4 * self.settings.max_body
             if full or self._queued >= self.settings.max_queue:
                 raise OverloadedError(f"{self._queued} captures are already waiting")

@@ -30,7 +30,7 @@ class Picture(BaseModel):
 
     channels: list[str]  # empty where the capture was not kept, or cannot be read
     channel: int
-    size: tuple[int, int] | None  # the capture's (H, W), in which regions are given
+    size: tuple[int, ...] | None  # the capture's (H, W), in which regions are given
     capture: str | None
     heatmap: str | None  # clear where it is calm, if there is a capture to lie over
 

@@ -42,6 +42,10 @@ class Work:
     queued: float = field(default_factory=time.perf_counter)
     abandoned: bool = False  # its deadline was answered, so it must leave no verdict behind
 
+    @property
+    def size(self) -> int:
+        return sum(len(file.data) for file in self.files)
+
     def still_wanted(self) -> None:
         if self.abandoned:
             raise DeadlineError("abandoned")
@@ -100,6 +104,8 @@ class Pipeline:
         kept = None if passed and not result.sampled else decoded.samples
         result = self._store.record(result, heatmap, kept, work.still_wanted)
         marks.append(time.perf_counter())
+        if work.size > 2 * samples.nbytes:  # a view would hold on to all that was sent
+            samples = samples.copy()
         self.recent.add(result.id or 0, order.station, samples)
         self.drift.observe(
             entry.judge.recipe, order.station, vitals.look, result.score if passed else None
