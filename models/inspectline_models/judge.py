@@ -97,8 +97,7 @@ class Judge:
         size = (samples.shape[1], samples.shape[2])
         verdict = decide(output.score, manifest.threshold, manifest.review_band)
         anomaly_map = AnomalyMap(output.cells, manifest.heatmap.stride, size)
-        level = manifest.threshold * (1 - manifest.review_band)
-        regions = () if verdict is Verdict.PASS else tuple(anomaly_map.regions(level))
+        regions = () if verdict is Verdict.PASS else tuple(anomaly_map.regions(manifest.pass_limit))
         return Judgement(verdict, output.score, anomaly_map, regions)
 
     def judge_path(self, path: Path, hints: Hints) -> Judgement:

@@ -146,3 +146,8 @@ class Manifest(Frozen):
     training: dict[str, str | int | float]  # how it was made; for people, never read back
     golden: Annotated[tuple[Golden, ...], Field(min_length=1)]
     files: dict[FileName, str]  # the SHA-256 of every other file of the recipe
+
+    @property
+    def pass_limit(self) -> float:
+        """Where the review band starts; without one, the threshold."""
+        return self.threshold * (1 - self.review_band)

@@ -74,16 +74,19 @@ class Catalog:
             return entry
         if problem := self.behind.get(name) or self.problems.get(name):
             raise RecipeError(problem)
-        raise UnknownRecipeError(f"expected one of {sorted(self.entries)}, got {name[:80]!r}")
+        raise self._unknown(name)
+
+    def _unknown(self, name: str) -> UnknownRecipeError:
+        return UnknownRecipeError(f"expected one of {sorted(self.entries)}, got {name[:80]!r}")
 
     def report_fault(self, judge: Judge, cause: str) -> None:
         self.faults = {**self.faults, judge: cause}
 
+    def fault_of(self, entry: Entry) -> str | None:
+        return self.behind.get(entry.judge.recipe.name) or self.faults.get(entry.judge)
+
     def fault(self) -> str | None:
-        faults = (
-            self.behind.get(name) or self.faults.get(entry.judge)
-            for name, entry in self.entries.items()
-        )
+        faults = map(self.fault_of, self.entries.values())
         return next(filter(None, faults), None) if self.entries else "no recipe is loaded"
 
     def refresh(self) -> None:
@@ -220,9 +223,7 @@ class Catalog:
         """Serve a kept version, by default the one before, until the recipe's folder changes."""
         with self._lock:
             if (choice := self.archive.choices().get(name)) is None or not choice.active:
-                raise UnknownRecipeError(
-                    f"expected one of {sorted(self.entries)}, got {name[:80]!r}"
-                )
+                raise self._unknown(name)
             if not (version := version or choice.previous):
                 raise UsageError(f"recipe {name} has no earlier version")
             recipe = self.archive.load(name, version)

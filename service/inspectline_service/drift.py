@@ -110,9 +110,8 @@ def _report(
         channels.append(ChannelDrift(name=name, drifting=bool(found), **ratios))
 
     # Both sides are cut at the same threshold, so a new threshold is no drift.
-    limit = manifest.threshold * (1 - manifest.review_band)
     recent, trained = (
-        np.log([score for score in each if 0 < score <= limit])
+        np.log([score for score in each if 0 < score <= manifest.pass_limit])
         for each in (scores, manifest.calibration.good_scores)
     )
     ratio, moved = None, False

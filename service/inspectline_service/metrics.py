@@ -63,10 +63,8 @@ class Metrics:
             self._stations.add(result.station)
         station = result.station if result.station in self._stations else "other"
         recipe = result.recipe if result.recipe and result.version else "unknown"
-        if (
-            recipe,
-            station,
-        ) not in self._counters:  # a rate misses a series' first step from nothing
+        # All verdicts start at 0 together: a rate misses a series' first step from nothing.
+        if (recipe, station) not in self._counters:
             counters = {each: self._verdicts.labels(recipe, station, each) for each in Verdict}
             self._counters[recipe, station] = counters
         self._counters[recipe, station][result.verdict].inc()

@@ -42,7 +42,7 @@ def channel_names(spec: InputSpec, count: int) -> list[str]:
 
 
 def capture_of(inspector: Inspector, result: Result) -> Shown | None:
-    """The kept capture, even an unhealthy one; else what was scored, if it is still in memory."""
+    """What was scored, if it is still in memory; else the kept capture, even an unhealthy one."""
     if not (result.id and result.recipe and result.version):
         return None
     entry = inspector.catalog.entries.get(result.recipe)

@@ -78,12 +78,14 @@ class Pipeline:
         result = Result(order.station, order.part, order.recipe)
         try:
             entry = self._catalog.get(order.recipe)
-            result, twin = self._stamped(result, entry, work), None
-            if order.part is not None and result.digest is not None:
+            result, twin = self._stamped(result, entry), None
+            if order.part is not None:
+                sent = digest(work.files, work.hints)
+                result = replace(result, digest=sent)
                 if earlier := self._store.retried(result):
                     return Done(earlier, retry=True)
                 work.still_newest()
-                twin = self._frames.repeated(order.station, order.part, result.digest)
+                twin = self._frames.repeated(order.station, order.part, sent)
             decoded = entry.judge.decode(work.files, work.hints)
             samples, vitals = entry.judge.check(decoded)
             if twin is not None:
@@ -126,12 +128,9 @@ class Pipeline:
         return Done(result)
 
     @staticmethod
-    def _stamped(result: Result, entry: Entry, work: Work | None = None) -> Result:
+    def _stamped(result: Result, entry: Entry) -> Result:
         recipe = entry.judge.recipe
-        sent = digest(work.files, work.hints) if work and result.part is not None else None
-        return replace(
-            result, version=recipe.version, threshold=recipe.manifest.threshold, digest=sent
-        )
+        return replace(result, version=recipe.version, threshold=recipe.manifest.threshold)
 
     def _score(
         self, entry: Entry, samples: Samples, result: Result, work: Work

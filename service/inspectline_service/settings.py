@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+DeviceName = Literal["auto", "cuda", "cuda-graph", "cpu"]
 Role = Literal["line", "viewer", "engineer"]
 
 
@@ -13,7 +14,7 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = 8000
     data: Path = Path("inspectline-data")
-    device: Literal["auto", "cuda", "cuda-graph", "cpu"] = "auto"
+    device: DeviceName = "auto"
     database: str | None = field(default=None, repr=False)
     objects: str | None = None
     max_body_mb: float = 256

@@ -54,9 +54,8 @@ class StationState:
 class Stations:
     def __init__(self, watched: list[str]) -> None:
         self.states = {name: StationState() for name in watched}
-        self.unretired: OrderedDict[Key, Override] = (
-            OrderedDict()
-        )  # unstored failures, for the store
+        # Unstored failures, for the store.
+        self.unretired: OrderedDict[Key, Override] = OrderedDict()
         self._parts: dict[Key, _Part] = {}
         # A part's latest answer, where that is not its latest stored result.
         self._overrides: OrderedDict[Key, Override] = OrderedDict()

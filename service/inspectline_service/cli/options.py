@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
+from inspectline_service.settings import DeviceName
+
 
 def _share(text: str) -> float:
     number = str(text).strip()
@@ -63,9 +65,7 @@ ReviewBand = Annotated[
         parser=_share, metavar="SHARE", help="Undecided this far under the threshold, such as 10%."
     ),
 ]
-Device = Annotated[
-    Literal["auto", "cuda", "cuda-graph", "cpu"], Option(help="Where the graph runs.")
-]
+Device = Annotated[DeviceName, Option(help="Where the graph runs.")]
 DataFolder = Annotated[Path, Option(envvar="INSPECTLINE_DATA", help="Holds results and captures.")]
 DatabaseUrl = Annotated[
     str | None,

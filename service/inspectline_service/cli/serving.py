@@ -2,12 +2,12 @@
 
 import functools
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from inspectline_service.cli.options import DatabaseUrl, DataFolder, ObjectsUrl, positive
-from inspectline_service.settings import Settings
+from inspectline_service.settings import DeviceName, Settings
 
 
 def _option(name: str, text: str, **limits: Any) -> Any:
@@ -28,8 +28,7 @@ def _settings(
     port: Annotated[int, _port("PORT", "For HTTP.")] = Settings.port,
     data: DataFolder = Settings.data,
     device: Annotated[
-        Literal["auto", "cuda", "cuda-graph", "cpu"],
-        _option("DEVICE", "cuda never falls back to the CPU."),
+        DeviceName, _option("DEVICE", "cuda never falls back to the CPU.")
     ] = Settings.device,
     database: DatabaseUrl = None,
     objects: ObjectsUrl = None,

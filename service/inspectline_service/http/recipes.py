@@ -50,10 +50,7 @@ def _actor(request: Request, name: str) -> str:
 
 def _describe(catalog: Catalog, name: str) -> RecipeBody:
     entry = catalog.entries.get(name) or catalog.get(name)
-    manifest, fault = (
-        entry.judge.recipe.manifest,
-        catalog.behind.get(name) or catalog.faults.get(entry.judge),
-    )
+    manifest, fault = entry.judge.recipe.manifest, catalog.fault_of(entry)
     return RecipeBody(
         name=name,
         version=entry.judge.recipe.version,

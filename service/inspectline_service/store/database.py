@@ -17,7 +17,7 @@ from inspectline_models.errors import StoreError, UsageError
 from inspectline_service.store import schema
 
 _PROBE_BYTES = 1 << 18
-_SCHEMA_LOCK = 0x1A5BEC7
+_ALONE_LOCK = 0x1A5BEC7
 # A server that has vanished fails a part within seconds, not after TCP's quarter of an hour.
 _POSTGRESQL = {"connect_timeout": "2", "tcp_user_timeout": "3000", "keepalives_idle": "5"}
 
@@ -93,7 +93,7 @@ class Database:
                 with self._writer.begin():
                     if alone:
                         self._writer.exec_driver_sql(
-                            f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})"
+                            f"SELECT pg_advisory_xact_lock({_ALONE_LOCK})"
                             if self.shared
                             else "BEGIN IMMEDIATE"
                         )

@@ -17,6 +17,7 @@ from obstore.store import LocalStore, ObjectStore, from_url
 from inspectline_models.arrays import Samples
 from inspectline_models.captures.decode import File
 from inspectline_models.errors import NotFoundError, StoreError, UsageError
+from inspectline_models.recipe import npy_bytes
 
 _ONE_RETRY = {
     "max_retries": 1,
@@ -71,13 +72,12 @@ class Objects:
 
     def keep_capture(self, capture: Samples | Sequence[File]) -> tuple[str, int]:
         """Its name and size. Samples become `.npy`; bytes that failed a check stay as they came."""
-        stream = io.BytesIO()
         if isinstance(capture, np.ndarray):
-            np.save(stream, np.ascontiguousarray(capture), allow_pickle=False)
-            suffix, data = "npy", stream.getvalue()
+            suffix, data = "npy", npy_bytes(np.ascontiguousarray(capture))
         elif len(capture) == 1:
             suffix, data = "bin", capture[0].data
         else:
+            stream = io.BytesIO()
             with zipfile.ZipFile(stream, "w") as archive:
                 for index, member in enumerate(capture):  # clients' file names stay out of paths
                     archive.writestr(f"{index}.bin", member.data)

@@ -61,10 +61,7 @@ class ResultStore:
     ) -> None:
         self.database = Database(folder, database_url)
         self.objects = Objects(folder, objects_url)
-        self.last_id = self.newest_id()  # that this server knows of
-
-    def newest_id(self) -> int:
-        return self.database.value(_LAST_ID) or 0
+        self.last_id: int = self.database.value(_LAST_ID) or 0  # that this server knows of
 
     def record(
         self,

@@ -68,10 +68,10 @@ class Retention:
 
     def _drop_captures(self, verdict: Verdict, wanted: float) -> bool:
         """One verdict at a time, so that the index gives the oldest without a scan."""
+        if wanted <= 0:
+            return False
         chosen = {}
-        for key, name, size in (
-            self._database.rows(_OLDEST_CAPTURES, kind=verdict) if wanted > 0 else ()
-        ):
+        for key, name, size in self._database.rows(_OLDEST_CAPTURES, kind=verdict):
             if wanted > 0:
                 chosen[key] = name
                 wanted -= size
@@ -84,6 +84,8 @@ class Retention:
             raise
 
     def _drop_results(self, age: float, wanted: float) -> bool:
+        if wanted <= 0:
+            return False
         chosen, cutoff = {}, time.time() - age
         for key, name, moment, size in self._database.rows(_OLDEST_RESULTS.limit(_BATCH)):
             if wanted > 0 and moment < cutoff:
