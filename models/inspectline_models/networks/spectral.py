@@ -2,7 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+
+from inspectline_models.networks.conditioning import mix_channels
 
 REACH = 2  # lines on each side that a pixel's value depends on
 _WIDTH = 16
@@ -18,25 +19,31 @@ class Mixture(nn.Module):
     It learns nothing from defects, so it catches materials that training never saw.
     """
 
+    whitening: Tensor
+    offsets: Tensor
+    sums: Tensor
     penalties: Tensor
 
     def __init__(self, features: int, components: int) -> None:
         super().__init__()
-        self.whiten = nn.Conv2d(features, features * components, 1).requires_grad_(False)
-        self.register_buffer("penalties", torch.zeros(components))
+        self.register_buffer("whitening", torch.eye(features).repeat(components, 1))
+        self.register_buffer("offsets", torch.zeros(components * features, 1))
+        self.register_buffer("sums", torch.eye(components).repeat_interleave(features, 1))
+        self.register_buffer("penalties", torch.zeros(components, 1))
 
     def set_components(self, weights: Tensor, means: Tensor, precisions: Tensor) -> None:
         """`precisions` (components, features, features) are Cholesky factors, as scikit-learn's."""
-        self.whiten.weight.copy_(precisions.mT.flatten(0, 1)[:, :, None, None])
-        self.whiten.state_dict()["bias"].copy_(-(means[:, None] @ precisions).flatten())
+        self.whitening.copy_(precisions.mT.flatten(0, 1))
+        self.offsets[:, 0] = -(means[:, None] @ precisions).flatten()
         # A wide or rare component explains a pixel less well than its bare distance suggests.
         costs = -2 * (weights.log() + precisions.diagonal(dim1=1, dim2=2).log().sum(1))
-        self.penalties.copy_(costs - costs.min() + 1)
+        self.penalties[:, 0] = costs - costs.min() + 1
 
     def forward(self, features: Tensor) -> Tensor:
-        residuals: Tensor = self.whiten(features)
-        squares: Tensor = (residuals * residuals).unflatten(1, (len(self.penalties), -1)).sum(2)
-        return (squares + self.penalties[:, None, None]).amin(1, keepdim=True).sqrt()
+        """As matrix products, which need no change of layout, as convolutions do."""
+        residuals = self.whitening @ features.flatten(2) + self.offsets
+        squares = self.sums @ (residuals * residuals) + self.penalties
+        return squares.amin(1).sqrt().reshape(-1, 1, *features.shape[2:])
 
 
 class SpectralNetwork(nn.Module):
@@ -50,7 +57,7 @@ class SpectralNetwork(nn.Module):
         super().__init__()
         features = len(projection)
         self.register_buffer("centre", centre[None, :, None, None])
-        self.register_buffer("projection", projection[:, :, None, None])
+        self.register_buffer("projection", projection)
         self.classifier = nn.Sequential(
             nn.ReplicationPad2d(REACH),
             nn.Conv2d(features, _WIDTH, 3),
@@ -66,7 +73,7 @@ class SpectralNetwork(nn.Module):
         self.register_buffer("distance_gain", torch.ones(()))
 
     def features(self, spectra: Tensor) -> Tensor:
-        return functional.conv2d(spectra - self.centre, self.projection)
+        return mix_channels(self.projection, spectra - self.centre)
 
     def anomaly_map(self, spectra: Tensor) -> Tensor:
         """(N, bands, H, W) reflectance, or counts where there are no references, to (N, H, W)."""
