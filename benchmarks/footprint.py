@@ -1,4 +1,4 @@
-"""Start-up, memory, idle load, many recipes, large captures and the commands, on an idle machine.
+"""Start-up, memory, idle load, many recipes, and large captures, on an idle machine.
 
     python benchmarks/footprint.py RECIPES DATA [--large RECIPE]
 
@@ -66,21 +66,6 @@ def main():
             rows["p50 with ten recipes loaded, over that with two"] = one / small
             rows["the same, using the ten in turn"] = each / small
             rows["% of a core when idle, ten recipes"] = idle_share(ten)
-    files = sorted(options.data.glob("*/*.tif"))
-    few, many = (
-        np.median(
-            milliseconds(
-                lambda _, n=n: inspectline("score", options.recipes / "panel", *files * n), 2
-            )
-        )
-        for n in (1, 6)
-    )
-    rows["parts/s through score, after start-up"] = float(5000 * len(files) / (many - few))
-    whole = milliseconds(
-        lambda _: inspectline("evaluate", options.recipes / "panel", options.data), 2
-    )
-    rows[f"seconds for evaluate on {len(files)} parts"] = float(np.median(whole) / 1000)
-    rows["seconds for score on them"] = float(few / 1000)
     rows["seconds for --help"] = float(
         np.median(milliseconds(lambda _: inspectline("--help"), 5)) / 1000
     )
