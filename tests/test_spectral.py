@@ -141,7 +141,8 @@ def test_swapped_references_stop_training(cubes):
 def test_strips_of_a_long_scan_give_the_map_of_one_pass(judge, cube, monkeypatch):
     scan = np.tile(cube[list(judge.recipe.manifest.input.bands)], (1, 5, 1))
     whole = judge.judge(scan)
-    monkeypatch.setattr(runtime, "_CPU_STRIP_SAMPLES", 1)
+    for name in ("_CPU_STRIP_SAMPLES", "_FEWEST_LANE_SAMPLES"):
+        monkeypatch.setattr(runtime, name, 1)
     np.testing.assert_allclose(
         judge.judge(scan).anomaly_map.cells, whole.anomaly_map.cells, rtol=1e-4
     )

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from inspectline_models import choice
+from inspectline_models import choice, runtime
 from inspectline_models.captures.decode import Hints
 from inspectline_models.errors import InferenceError
 from inspectline_models.judge import Judge
@@ -103,6 +103,19 @@ def test_strips_of_one_shape_give_a_scan_its_own_map(belt_recipe, lines):
     for graph.device in ("cpu", "cuda"):  # which decides how the scan is cut
         cells = graph.run(scan, recipe_references(recipe)).cells
         np.testing.assert_allclose(cells, whole.cells, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("line", [0, 3000, 8999])
+def test_a_failure_in_any_strip_fails_the_scan(belt_recipe, line, monkeypatch):
+    monkeypatch.setattr(runtime, "usable_cores", lambda: 4)
+    recipe = load_recipe(belt_recipe)
+    scan = recipe.array("golden/0.npy").take(np.arange(9000), 1, mode="wrap")
+    scan[:, line] = 0
+    graph = Graph(recipe.files[MODEL], recipe.manifest.line_reach)
+    run = graph._session.run
+    graph._session.run = lambda inputs: run(inputs if inputs["capture"].all() else {})
+    with pytest.raises(InferenceError):
+        graph.run(scan, recipe_references(recipe))
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Running one graph of a recipe on one engine."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from inspectline_models.manifest import Precision
 
 _CPU_STRIP_SAMPLES, _CUDA_STRIP_SAMPLES = 400_000, 1_000_000
 _FEWEST_STRIP_LINES = 32
+_FEWEST_LANE_SAMPLES = 50_000  # fewer are scored before another thread is awake
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,10 @@ class Graph:
         if self.device == "cuda-graph" and line_reach is not None:
             self.device = "cuda"
         self.name = f"{self.setup.precision}/{self.device}"
-        self._session = self.setup.open(model, line_reach is None, crowd)
+        # A strip for each core is faster than all cores on one: its layers are too thin to share.
+        in_lanes = line_reach is not None and self.device == "cpu"
+        self._lanes = max(usable_cores() // crowd, 1) if in_lanes else 1
+        self._session = self.setup.open(model, line_reach is None, crowd * self._lanes)
 
     def describe(self) -> str:
         return f"{self.name} with {self.setup.engine}"
@@ -67,20 +72,33 @@ class Graph:
         if (reach := self._line_reach) is None:
             return self._run(samples, references)
         # A long scan goes in overlapping strips: the same map, in memory that fits the cache.
-        (channels, lines, width), on_cpu = samples.shape, self.device == "cpu"
-        most = _CPU_STRIP_SAMPLES if on_cpu else _CUDA_STRIP_SAMPLES
-        step = max(most // (channels * width), _FEWEST_STRIP_LINES)
-        cells = np.empty((lines, width), np.float32)
-        for start in range(0, lines, step):
-            first = max(start - reach, 0)
-            strip = samples[:, first : start + step + reach]
-            if not on_cpu:
-                # cuDNN plans anew whenever the shape changes. The graph pads alike.
-                missing = step + 2 * reach - strip.shape[1]
-                strip = np.pad(strip, [(0, 0), (0, missing), (0, 0)], "edge")
-            own = cells[start : start + step]
-            own[:] = self._run(strip, references).cells[start - first :][: len(own)]
+        step, cells = self._strip_lines(*samples.shape), np.empty(samples.shape[1:], np.float32)
+        starts = range(0, len(cells), step)
+
+        def run_lane(lane: int) -> None:
+            for start in starts[lane :: self._lanes]:
+                first = max(start - reach, 0)
+                strip = samples[:, first : start + step + reach]
+                if self.device != "cpu":
+                    # cuDNN plans anew whenever the shape changes. The graph pads alike.
+                    missing = step + 2 * reach - strip.shape[1]
+                    strip = np.pad(strip, [(0, 0), (0, missing), (0, 0)], "edge")
+                own = cells[start : start + step]
+                own[:] = self._run(strip, references).cells[start - first :][: len(own)]
+
+        with ThreadPoolExecutor(self._lanes) as threads:
+            others = threads.map(run_lane, range(1, min(self._lanes, len(starts))))
+            run_lane(0)
+            list(others)  # raises what they raised
         return Output(float(cells.max()), cells)
+
+    def _strip_lines(self, channels: int, lines: int, width: int) -> int:
+        most = _CPU_STRIP_SAMPLES if self.device == "cpu" else _CUDA_STRIP_SAMPLES
+        step = max(most // (channels * width), _FEWEST_STRIP_LINES)
+        if self.device != "cpu":
+            return step
+        count = self._lanes * math.ceil(lines / (self._lanes * step))  # as many in each lane
+        return max(math.ceil(lines / count), math.ceil(_FEWEST_LANE_SAMPLES / (channels * width)))
 
     def _run(self, samples: Samples, references: References | None) -> Output:
         inputs = {"capture": np.ascontiguousarray(samples)[None]}
