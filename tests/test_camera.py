@@ -122,6 +122,8 @@ def test_the_same_pixels_without_an_id_are_undecided_whatever_file_holds_them(pl
     first, *others = map(plant.inspect, bodies)
     assert (first.verdict, set(map(said, others))) == ("pass", {"frozen_camera"})
     assert "/v1/recipes/stub/try" in others[0].failure.detail
+    assert (others[0].verdict, others[0].failure.status) == ("undecided", 200)
+    assert plant.inspect(frame, "A").failure.status == 422
 
 
 @pytest.mark.parametrize("name", PRODUCTS)

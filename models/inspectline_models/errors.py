@@ -94,6 +94,12 @@ class FrozenCameraError(CaptureError):
     name, number = "frozen_camera", 19
 
 
+class RepeatedCaptureError(FrozenCameraError):
+    """It names no part, so the request contradicts no earlier one. Only the verdict is withheld."""
+
+    status = 200
+
+
 class IncompleteUploadError(CaptureError):
     name, status, number = "incomplete_upload", 408, 20
 

@@ -8,7 +8,7 @@ from itertools import takewhile
 import xxhash
 
 from inspectline_models.arrays import Samples
-from inspectline_models.errors import FrozenCameraError
+from inspectline_models.errors import FrozenCameraError, RepeatedCaptureError
 from inspectline_models.rows import FRAMES_COMPARED, Prints, RowCheck
 from inspectline_service.inspection.attempts import RETRY_SECONDS
 from inspectline_service.results import Result
@@ -121,7 +121,8 @@ def _is_retry(result: Result, frames: dict[str | None, _Frame]) -> bool:
     if frame.suspect or not same_part or replaced or abs(result.time - first.time) > RETRY_SECONDS:
         frame.suspect = True
         frames[result.digest] = frames.pop(result.digest)  # it is not forgotten while it comes
-        raise FrozenCameraError(
+        named = _subject(result) != (None, None)
+        raise (FrozenCameraError if named else RepeatedCaptureError)(
             f"the camera may be frozen: the pixels are those of {frame.describe()}. To judge "
             f"one file again, use the console's Try page or POST /v1/recipes/{result.recipe}/try"
         )
