@@ -204,11 +204,13 @@ def test_mvtec_ad_2(tmp_path):
     assert [each.why for each in stock(tmp_path).left_out] == ["published without labels"]
 
 
-def test_a_dark_frame_among_good_parts_is_remarked_on(tmp_path, capsys):
+def test_a_dark_frame_among_good_parts_is_left_out(tmp_path, capsys):
     photos(tmp_path, *(f"good/{n}.png" for n in range(5)))
     Image.new("RGB", SIZE[::-1], (3, 2, 3)).save(tmp_path / "good" / "9.png")
-    survey(tmp_path, Loader(RGB))
-    assert re.search(r"far darker .*9\.png", capsys.readouterr().err)
+    found = survey(tmp_path, Loader(RGB))
+    assert [part.path.stem for part in found.parts] == list("01234")
+    assert len(found.digests) == 5
+    assert re.search(r"9\.png is far darker", capsys.readouterr().err)
 
 
 def test_shots_are_grouped_by_name_or_by_folder(tmp_path):

@@ -130,15 +130,14 @@ def read_all(
         if first is not part:
             remark(f"{part.path} is identical to {first.path}, and is left out")
             continue
-        kept[key] = part
+        kept[part] = key
         if not part.defective:
             levels[part] = float(np.abs(samples[:, ::4, ::4]).mean())
     usual = np.median(list(levels.values()) or 0)
-    if dark := [part.path for part, level in levels.items() if level < _DARK_SHARE * usual]:
-        remark(
-            f"{len(dark)} of the good parts are far darker than the others, such as {dark[0]}. "
-            "Take out any frame without light or without a part, or such frames will pass"
-        )
+    # Learnt as good, a frame without light would let every such frame pass.
+    for part in (part for part, level in levels.items() if level < _DARK_SHARE * usual):
+        remark(f"{part.path} is far darker than the other good parts, and is left out")
+        del kept[part]
     if leeway and len(sizes) > 1:
         least, most = np.min(list(sizes), 0), np.max(list(sizes), 0)
         height, width = (most + _MARGIN).tolist()
@@ -149,7 +148,7 @@ def read_all(
             f"captures are from {describe_shape(least)} to {describe_shape(most)} pixels; "
             f"each is filled up to {height}x{width} with its own mirrored edge"
         )
-    return Survey(list(kept.values()), list(kept), loader)
+    return Survey(list(kept), list(kept.values()), loader)
 
 
 def require_enough(parts: list[Part]) -> None:
