@@ -25,6 +25,20 @@ def test_the_stated_interval_holds_the_true_false_reject_rate(held_out):
     assert any("too few" in note for note in stated.notes) == (held_out == 30)
 
 
+@pytest.mark.parametrize(("parts", "strays"), [(6, [4.0]), (110, [2.4]), (110, [2.4, 3.0, 9.0])])
+def test_strays_do_not_raise_the_threshold_and_count_as_false_rejects(parts, strays):
+    usual = np.random.default_rng(0).gumbel(0.7, 0.12, parts).tolist()
+    threshold, stated = calibrate(Policy(), usual + strays, [])
+    assert max(usual) <= threshold < 1.25 * calibrate(Policy(), usual, [])[0]
+    assert stated.false_rejects.errors == len(strays)
+    assert any(f"{len(strays)} of the good parts scored far" in note for note in stated.notes)
+
+
+def test_strays_use_up_the_false_rejects_that_were_asked_for():
+    good = [*np.linspace(0.5, 1, 97), 5.0, 6.0]
+    assert calibrate(Policy(0.055), good, [])[1].false_rejects.errors == 5
+
+
 def test_both_classes_put_the_threshold_in_the_gap():
     threshold, stated = calibrate(Policy(), [1.0, 1.1, 1.2, 1.3], [3.0, 4.0, 6.0])
     assert 1.4 < threshold < 2.8

@@ -89,6 +89,18 @@ def test_the_stated_strength_of_a_shadow_is_caught_and_a_far_fainter_one_is_not(
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_a_defect_among_the_good_parts_lets_no_others_like_it_pass(tmp_path, train_panels):
+    data, rng = keys(tmp_path / "data", 64, 0, good=40), np.random.default_rng(4)
+    stray = changed(key(rng, 64), "blot", np.random.default_rng(0))
+    Image.fromarray(stray.transpose(1, 2, 0)).save(data / "good" / "stray.png")
+    recipe = train_panels(data, tmp_path / "key", variants=True)
+    assert recipe.manifest.doubts[0].file == "good/stray.png"
+    assert recipe.manifest.calibration.false_rejects.errors == 1
+    blotted = [changed(key(rng, 64), "blot", np.random.default_rng(0)) for _ in range(20)]
+    assert rejected(Judge(recipe), [stray, *blotted]) == 1
+
+
 def test_a_light_may_drift_a_little_further_than_in_training(tmp_path, train_panels):
     rng, colour = np.random.default_rng(0), np.array([170, 120, 70])[:, None, None]
 

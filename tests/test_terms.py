@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from inspectline_models.calibration import Policy, calibrate
 from inspectline_models.networks.gaussian import Gaussian
 from inspectline_models.networks.memory import Memory
+from inspectline_models.networks.novelty import Novelty
 from inspectline_models.networks.picture import Picture, spread_over
 from inspectline_training.evaluation import auroc
 from inspectline_training.mcd.fusing import as_if_unseen, fit_fusion
@@ -35,6 +36,18 @@ def test_the_gaussian_gives_the_mahalanobis_distance_with_fewer_parts_than_eleme
     ridge = 0.01 * covariance.trace()
     squares = (centred @ (covariance + ridge * torch.eye(50)).inverse() * centred).sum(1)
     torch.testing.assert_close(gaussian(fresh).square().sum(1), ridge * squares, rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize("shots", [1, 4])
+def test_a_left_out_map_is_as_high_as_a_fresh_parts_however_many_shots_it_has(shots):
+    def captures(parts):
+        own = torch.randn(parts, 8, 12, 12).repeat_interleave(shots, 0)
+        return own + 0.1 * torch.randn_like(own)
+
+    novelty = Novelty(8, (12, 12))
+    left_out = novelty.fit(list(captures(5).split(1)), np.arange(5 * shots).reshape(5, -1).tolist())
+    fitted, fresh = torch.cat(left_out).mean(), novelty(captures(20)).mean()
+    assert float(fitted / fresh) == pytest.approx(1, abs=0.06)
 
 
 @pytest.mark.parametrize("metric", ["whitened", "angle"])

@@ -16,7 +16,10 @@ DEFAULT_FALSE_REJECT = 0.01
 CONFUSED = "This recipe cannot tell defective parts from good ones"
 _CONFUSED_REJECTS, _CONFUSED_ESCAPES = 0.1, 0.3
 _SMALLEST_SCORE = 1e-12
+_ROUNDING = 1e-12  # a score that is the threshold must not exceed it by way of its logarithm
 _LEAST_SPREAD = 0.01  # of log scores
+_FENCE = 4  # times as far above the good parts' 85th percentile as that is above their median
+_LEAST_FENCE = 1.5  # times that percentile, since a few parts can lie close together by chance
 
 
 @dataclass(frozen=True)
@@ -78,8 +81,18 @@ def upper_limit(values: Floats, share: float) -> float:
     return float(max(values[-1], tail[0] + decay * math.log(len(tail) / rank)))
 
 
+def stray_limit(good: Sequence[float]) -> float:
+    """A part labelled good that scores above this is a stray: it may well be defective."""
+    usual, high = np.quantile(good, [0.5, 0.85], method="lower").tolist()
+    return float(max(high + _FENCE * (high - usual), _LEAST_FENCE * high))
+
+
 def false_reject_threshold(good: Sequence[float], target: float) -> float:
-    return math.exp(upper_limit(_logs(good), target))
+    """Strays count as the highest of the others, so that none lifts the threshold to itself."""
+    limit = stray_limit(good)
+    highest = max((score for score in good if score <= limit), default=limit)
+    logs = _logs([min(score, highest) for score in good])
+    return math.exp(upper_limit(logs, target)) * (1 + _ROUNDING)
 
 
 def balanced_threshold(good: Sequence[float], defects: Sequence[float]) -> float:
@@ -136,6 +149,11 @@ def calibrate(
                 f"false rejects, which takes {math.ceil(1 / target) - 1}; "
                 "the threshold is extrapolated."
             )
+    if target and (strays := sum(np.greater(good, max(stray_limit(good), threshold)))):
+        notes.append(
+            f"{strays} of the good parts scored far above the others, and did not raise the "
+            "threshold. If such parts are good, expect more false rejects than were asked for."
+        )
     if warning := _confusion(good, defects or fitted):
         notes.insert(0, warning)
     if not defects:

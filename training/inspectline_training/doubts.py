@@ -5,21 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from inspectline_models.calibration import stray_limit
 from inspectline_models.manifest import Doubt
 from inspectline_training.dataset import Part
 
 _MOST = 50
-_FENCE = 5  # times as far above the good parts' 85th percentile as that is above their median
 
 
 def doubted(scores: Mapping[Part, float], threshold: float, data: Path) -> tuple[Doubt, ...]:
-    """Defects that would pass, and good parts that would be rejected or stand far from the rest.
-
-    A defect among the good parts pulls the threshold above itself, so that alone cannot find it.
-    """
+    """Defects that would pass, and good parts that would be rejected or stand far from the rest."""
     good = [score for part, score in scores.items() if not part.defective]
-    usual, high = np.quantile(good, [0.5, 0.85]).tolist()
-    fence = float(np.clip(high + _FENCE * (high - usual), threshold / 2, threshold))
+    fence = float(np.clip(stray_limit(good), threshold / 2, threshold))
     wrongness = {
         part: threshold / max(score, 1e-12) if part.defective else score / fence
         for part, score in scores.items()
@@ -34,6 +30,13 @@ def doubted(scores: Mapping[Part, float], threshold: float, data: Path) -> tuple
         for part in worst
         if wrongness[part] > 1
     )
+
+
+def strays(scores: Mapping[Part, float], threshold: float) -> set[Part]:
+    """The good parts that are both rejected and far from the rest. Nothing may learn from them."""
+    good = {part: score for part, score in scores.items() if not part.defective}
+    limit = max(stray_limit(list(good.values())), threshold)
+    return {part for part, score in good.items() if score > limit}
 
 
 def as_text(name: str) -> str:

@@ -59,6 +59,12 @@ def physical(parts: list[Part]) -> list[Shots]:
     return list(shots.values())
 
 
+def shot_indices(parts: list[Part]) -> list[list[int]]:
+    """`physical`, as places in `parts`."""
+    places = {part: index for index, part in enumerate(parts)}
+    return [[places[part] for part in shots] for shots in physical(parts)]
+
+
 def _shuffled(parts: list[Shots], seed: int) -> list[Shots]:
     return [parts[index] for index in np.random.default_rng(seed).permutation(len(parts))]
 

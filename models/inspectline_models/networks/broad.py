@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from inspectline_models.networks.gaussian import Gaussian, length
-from inspectline_models.networks.novelty import Novelty
+from inspectline_models.networks.novelty import Novelty, Shots
 from inspectline_models.networks.picture import Size, cell_counts, resized
 from inspectline_models.networks.terms import Term
 
@@ -48,10 +48,10 @@ class Shade(nn.Module):
         unexplained: Tensor = self.pattern((cells / self.scale).flatten(1))
         return unexplained.reshape(cells.shape)
 
-    def fit_residuals(self, unexplained: Tensor, good: Tensor) -> Tensor:
+    def fit_residuals(self, unexplained: Tensor, good: Tensor, shots: Shots) -> Tensor:
         """From what patterns fitted without each part left of it. Gives each part's map."""
         maps = torch.empty_like(unexplained[:, :1])
-        maps[good] = torch.cat(self.residuals.fit(list(unexplained[good].split(1))))
+        maps[good] = torch.cat(self.residuals.fit(list(unexplained[good].split(1)), shots))
         maps[~good] = self.residuals(unexplained[~good])
         usual = shade_term(maps[good]).score.exp().quantile(0.95).clamp(min=0.1)
         self.residuals.gain /= usual
@@ -109,8 +109,8 @@ class Broad(nn.Module):
     def unexplained(self, cells: Tensor) -> Tensor:
         return torch.stack([shade.unexplained(own) for shade, own in self._each(cells)], 1)
 
-    def fit_residuals(self, unexplained: Tensor, good: Tensor) -> Tensor:
-        maps = (shade.fit_residuals(own, good) for shade, own in self._each(unexplained))
+    def fit_residuals(self, unexplained: Tensor, good: Tensor, shots: Shots) -> Tensor:
+        maps = (shade.fit_residuals(own, good, shots) for shade, own in self._each(unexplained))
         return reduce(torch.maximum, maps)
 
     def shade(self, cells: Tensor) -> Tensor:

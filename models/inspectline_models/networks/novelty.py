@@ -1,5 +1,6 @@
 """How far the teacher's features lie from those of good parts at the same place."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import torch
@@ -10,6 +11,8 @@ from inspectline_models.networks.layers import local_mean
 
 _SHRINKAGE = 0.01
 _PRIOR_CAPTURES = 1
+
+Shots = Sequence[Sequence[int]]  # the indices of each physical part's captures
 
 
 class Novelty(nn.Module):
@@ -29,11 +32,11 @@ class Novelty(nn.Module):
         self.register_buffer("centre", torch.zeros(1, width, *grid))
         self.register_buffer("gain", torch.ones(1, 1, *grid))
 
-    def fit(self, features: list[Tensor]) -> list[Tensor]:
+    def fit(self, features: list[Tensor], shots: Shots) -> list[Tensor]:
         """`features` holds one (1, width, h, w) for each good capture.
 
-        Gives each one's map as if it had been left out. Its own map would be far calmer than a
-        fresh part's, where the captures are few or large.
+        Gives each one's map as if its physical part had been left out. Its own map would be far
+        calmer than a fresh part's, where the captures are few or large.
         """
         count, width = len(features), self.centre.shape[1]
         mean = torch.zeros_like(self.centre)
@@ -48,9 +51,14 @@ class Novelty(nn.Module):
         self.whitening.copy_(torch.linalg.cholesky(covariance).inverse()[:, :, None, None])
         self.centre.copy_(functional.conv2d(mean, self.whitening))
         self.gain.fill_(1)
-        # Each capture pulled the mean toward itself; this is its distance from the others' mean.
-        distances = [self(each.float()) * count / max(count - 1, 1) for each in features]
-        total = sum((each.square() for each in distances), torch.zeros_like(self.gain))
+        # Each part pulled the mean toward itself; these are distances from the others' mean.
+        distances: dict[int, Tensor] = {}
+        for own in shots:
+            pull = sum(self._residuals(features[at].float()) for at in own)
+            pull /= max(count - len(own), 1)
+            distances |= {at: _length(self._residuals(features[at].float()) + pull) for at in own}
+        energies = [torch.stack([distances[at] for at in own]).square().sum(0) for own in shots]
+        total = sum(energies, torch.zeros_like(self.gain))
         # A cell that never varied in training must not turn a flicker into a huge score.
         prior = _PRIOR_CAPTURES * float(total.mean()) / count
         floor = 0.05 * float(total.mean()) / count + 1e-6
@@ -59,8 +67,17 @@ class Novelty(nn.Module):
             return ((energy + prior) / (captures + _PRIOR_CAPTURES)).clamp(min=floor).rsqrt()
 
         self.gain.copy_(gain(total, count))
-        return [each * gain(total - each.square(), count - 1) for each in distances]
+        for own, energy in zip(shots, energies, strict=True):
+            for at in own:
+                distances[at] *= gain(total - energy, count - len(own))
+        return [distances[at] for at in range(count)]
+
+    def _residuals(self, features: Tensor) -> Tensor:
+        return functional.conv2d(self._smooth(features), self.whitening) - self.centre
 
     def forward(self, features: Tensor) -> Tensor:
-        residuals = functional.conv2d(self._smooth(features), self.whitening) - self.centre
-        return (residuals * residuals).mean(1, keepdim=True).sqrt() * self.gain
+        return _length(self._residuals(features)) * self.gain
+
+
+def _length(residuals: Tensor) -> Tensor:
+    return (residuals * residuals).mean(1, keepdim=True).sqrt()

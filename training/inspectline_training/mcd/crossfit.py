@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import torch
 from torch import Tensor
@@ -19,7 +19,7 @@ from inspectline_training.mcd.heads import fit_heads
 from inspectline_training.mcd.synthetic import mark_unit, paint_defects
 from inspectline_training.mcd.windows import Window, as_batch
 from inspectline_training.progress import track
-from inspectline_training.split import Split, evenly, folds_of, whole_parts
+from inspectline_training.split import Split, evenly, folds_of, shot_indices, whole_parts
 
 _FEWEST_FOR_HEADS = 4  # folds with a defect
 _FOLDS = 10
@@ -79,9 +79,17 @@ class CrossFitter:
                 scores["place"][index] = novelties[part].clamp(min=1e-6).log()
         return scores
 
+    def leave_out(self, strays: Collection[Part]) -> None:
+        """After `scores`: these good parts are no longer fitted on, nor called as witnesses."""
+        self.parts, self.good, self.witnesses = (
+            [part for part in each if part not in strays]
+            for each in (self.parts, self.good, self.witnesses)
+        )
+
     @torch.no_grad()
     def fit_on_all(self) -> None:
-        self._fit(~self._defective)
+        good = set(self.good)
+        self._fit(self._defective.new_tensor([part in good for part in self._kept]))
 
     def views_without(self, part: Part) -> list[View]:
         """As they were fitted without one of `good` or `defects`, but with the final heads."""
@@ -191,7 +199,8 @@ class CrossFitter:
                 first = next(iter(terms.values())).cells
                 assert first is not None
                 maps[out] = first.flatten(1)
-        scores["shade"] = shade_term(broad.fit_residuals(unexplained, ~self._defective)).score
+        shades = broad.fit_residuals(unexplained, ~self._defective, shot_indices(self.good))
+        scores["shade"] = shade_term(shades).score
         if len(self._folds[self._defective].unique()) >= _FEWEST_FOR_HEADS:
             for view, features, maps in zip(self._views, self._features, distances, strict=True):
                 allowed = self._allowed(features.shape[2], features.shape[3])

@@ -17,9 +17,10 @@ from inspectline_training.mcd.synthetic import crowd, log_uniform, mark_unit, pa
 from inspectline_training.mcd.windows import Window, as_batch, jittered
 from inspectline_training.optimise import mixed_precision, optimise
 from inspectline_training.progress import track
-from inspectline_training.split import Split
+from inspectline_training.split import Split, shot_indices, whole_parts
 
 _PAPER_EPOCHS = 200
+_FEWEST_MEASURED = 8  # physical parts
 _SCOUTING_SHARE = 0.2  # of the steps
 # Keeps the teacher's input close to a natural image, on which its features stay general.
 _BLEND_PENALTY = 16.0
@@ -147,7 +148,8 @@ class Fitter:
 
     def _measured_parts(self) -> list[Part]:
         cells = math.prod(grid_size(self._loader.spec.height, self._loader.spec.width))
-        return self._split.good[: max(_FEATURE_CELLS // cells, 8)]
+        most = max(_FEATURE_CELLS // cells, _FEWEST_MEASURED)
+        return whole_parts(self._split.good, most, _FEWEST_MEASURED)
 
     @torch.no_grad()
     def _fit_scales(self) -> None:
@@ -160,7 +162,7 @@ class Fitter:
             difference, feature = network.evidence(capture)
             differences.append(difference)
             features.append(feature.half())
-        novelties = network.novelty.fit(features)
+        novelties = network.novelty.fit(features, shot_indices(self._measured_parts()))
         for gain, maps in (
             (network.difference_gain.fill_(1), differences),
             (network.novelty.gain, novelties),

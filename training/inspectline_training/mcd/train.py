@@ -16,9 +16,10 @@ from inspectline_models.networks.teacher import Teacher
 from inspectline_models.networks.view import View
 from inspectline_models.recipe import Recipe, check_destination
 from inspectline_training.dataset import Part, take_stock
+from inspectline_training.doubts import strays
 from inspectline_training.loading import Loader, survey, usual_spec
 from inspectline_training.marks.masks import read_region
-from inspectline_training.mcd.crossfit import CrossFitter
+from inspectline_training.mcd.crossfit import CrossFitter, Scores
 from inspectline_training.mcd.fitting import Fitter
 from inspectline_training.mcd.fusing import as_if_unseen, fit_fusion
 from inspectline_training.mcd.gradients import network_files
@@ -94,11 +95,22 @@ def _fit_detector(
         for flags in ([part.defective for part in parts], [part not in unseen for part in parts])
     )
     scores["student"] = as_if_unseen(scores["student"], seen, defective)
-    detector.fusion = fit_fusion(scores, defective, job.policy.false_reject)
-    fused = detector.fusion.score(torch.stack(list(scores.values()))).tolist()
-    # Of a few defects, the student spared too few to tell how it does on new ones.
-    evidence = Evidence(dict(zip(parts, fused, strict=True)), int(defective.sum()) >= FEW_DEFECTS)
-    threshold = evidence.calibrate(job.policy)[0]
+    values = torch.stack(list(scores.values()))
+
+    def fuse(used: Scores, defects: Tensor) -> tuple[Evidence, float]:
+        detector.fusion = fit_fusion(used, defects, job.policy.false_reject)
+        fused = dict(zip(parts, detector.fusion.score(values).tolist(), strict=True))
+        # Of a few defects, the student spared too few to tell how it does on new ones.
+        evidence = Evidence(fused, int(defects.sum()) >= FEW_DEFECTS)
+        return evidence, evidence.calibrate(job.policy)[0]
+
+    evidence, threshold = fuse(scores, defective)
+    # A defect among the good parts would widen every guard, and be remembered as good.
+    if doubtful := strays(evidence.scores, threshold):
+        fitter.leave_out(doubtful)
+        trusted = defective.new_tensor([part not in doubtful for part in parts])
+        scores = {name: each[trusted] for name, each in scores.items()}
+        evidence, threshold = fuse(scores, defective[trusted])
     if not defective.any():
         witnesses = [partial(fitter.capture, part) for part in fitter.witnesses]
         note = describe_sensitivity(detector, witnesses, threshold)
