@@ -26,6 +26,7 @@ from inspectline_models.errors import (
     UsageError,
 )
 from inspectline_service.inspection import attempts as module
+from inspectline_service.inspection import journal
 from inspectline_service.inspection.attempts import RETRY_SECONDS, Attempt, Attempts
 from inspectline_service.inspection.frames import Frames, digest
 from inspectline_service.inspection.journal import Journal
@@ -299,6 +300,26 @@ def test_with_more_open_failures_than_it_can_track_every_older_pass_is_withheld(
         attempts.settle()
     assert not any(store.standing("default", part) for part in parts)
     assert plant.inspect(fresh(), "E").id == attempts.outcome(("default", "E")).id
+
+
+@pytest.mark.parametrize(
+    ("closed", "rebooted", "stands"), [(True, True, True), (False, False, True), (False, True, False)]
+)
+def test_a_power_cut_withdraws_every_earlier_pass(plant, monkeypatch, closed, rebooted, stands):
+    """It may have erased the journal's entry for an attempt that was under way."""
+    passed, path = plant.inspect(fresh(), "A"), plant.data / "attempts"
+    on_disk = path.read_bytes()
+    plant.__exit__()
+    if not closed:
+        path.write_bytes(on_disk)
+    if rebooted:
+        monkeypatch.setattr(journal, "_boot_id", lambda: b"another boot id.")
+    plant.__enter__()
+    plant.restart()  # before the store has been told
+    for _ in range(2):
+        assert plant.look_up("A") == (passed if stands else None)
+        plant.core.attempts.settle()
+    assert plant.inspect(fresh(), "B") == plant.look_up("B")
 
 
 def test_files_and_a_decoded_capture_take_one_road_and_subscribers_hear_of_each_once(plant):

@@ -161,6 +161,29 @@ def test_a_slow_pass_on_one_replica_yields_to_a_later_reject_on_the_other(tmp_pa
         assert one.inspect(fresh(), "A").id == other.look_up("A").id
 
 
+def test_a_replica_that_dies_in_an_attempt_leaves_no_earlier_pass_standing(cluster):
+    one, other = cluster.replicas
+    look_up = "/v1/stations/default/parts/A"
+    assert one.inspect(fresh(), part="A").json()["verdict"] == "pass"
+    assert other.http.get(look_up).json()["verdict"] == "pass"
+    one.http.put("/v1/recipes/stub/parts/A/channels/0", content=fresh()[0].tobytes())
+    eventually(lambda: other.http.get(look_up).status_code == 404)
+    one.kill()
+    assert other.http.get(look_up).json()["error"] == "no_result"
+
+
+def test_replicas_see_no_pass_while_a_later_attempt_is_open_until_it_is_a_retry(tmp_path, postgres):
+    shared = {"database": postgres.new_database(), "objects": (tmp_path / "objects").as_uri()}
+    with Plant(tmp_path / "one", **shared) as one, Plant(tmp_path / "other", **shared) as other:
+        capture, inspector = Capture(fresh()), one.core.inspector
+        first, second = (inspector.begin(Order("stub", part="A")) for _ in range(2))
+        passed = one.run(inspector.inspect(first, capture)).result
+        eventually(lambda: other.look_up("A") is None)
+        assert one.run(inspector.inspect(second, capture)).retry
+        one.core.attempts.tell_replicas(("default", "A"))  # as one that comes late
+        assert (passed.verdict, other.look_up("A")) == ("pass", passed)
+
+
 def test_thresholds_rollbacks_and_new_folders_reach_every_replica(cluster, tmp_path):
     one, other = cluster.replicas
     version = other.http.get("/v1/recipes/stub").json()["version"]

@@ -96,7 +96,8 @@ def open_core(settings: Settings) -> Iterator[Core]:
     with ExitStack() as stack:
         stack.enter_context(folder.claimed(settings))
         store = stack.enter_context(closing(_open_store(settings)))
-        journal = stack.enter_context(closing(Journal(settings.data / folder.JOURNAL)))
+        journal = Journal(settings.data / folder.JOURNAL, sole_record=not store.database.shared)
+        stack.callback(journal.close)
         metrics, catalog = Metrics(), Catalog(store, settings.device, settings.precision)
         inbox = Inbox(settings, store, catalog)
         inbox.check()

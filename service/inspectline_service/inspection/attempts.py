@@ -9,6 +9,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
@@ -45,6 +46,7 @@ class Attempt:
     sequence: int
     began: float  # Unix seconds; its result carries this time
     state: State = State.OPEN
+    claimed: bool = False  # it has had the store's writer, so the store may have its outcome
 
     @property
     def key(self) -> Key | None:
@@ -231,6 +233,7 @@ class Attempts:
                 attempt.state = State.OVERTAKEN
             (attempt.check_not_overtaken if failure else attempt.check_open)()
             self._overtake(attempt)
+            attempt.claimed = True
         if order.expired and order.part:  # an earlier pass must not outlive a later, expired try
             store.retire_until(connection, order.station, order.part, order.expired)
 
@@ -271,6 +274,20 @@ class Attempts:
                 return earlier
         self._store.reinstate(earlier, partial(self._claim, attempt))
         return earlier
+
+    def tell_replicas(self, key: Key) -> None:
+        """Blocks. Withdraw in the store what the attempt under way at this part replaces.
+
+        Other servers cannot see the attempt, and if this one dies they never hear of it.
+        """
+        if self._store.fault or not self.pending(key):
+            return
+        # After a failed write, the attempt's own write or `settle` withdraws them.
+        with suppress(StoreError), self._store.database.writing() as connection:
+            with self._lock:
+                latest = self._under_way.get(key, [])[-1:]
+            if latest and not latest[0].claimed:
+                self._store.retire_until(connection, *key, latest[0].began)
 
     def settle(self) -> None:
         """Blocks. Have the store withdraw what the unstored failures have replaced."""

@@ -63,6 +63,7 @@ class Inspector:
         most_waiting = max(settings.max_connections // 2, 1)
         self._look_ups = LookUps(attempts, most_waiting, poll=store.database.shared)
         self._recorder = ThreadPoolExecutor(1, "record")
+        self._herald = ThreadPoolExecutor(1, "herald")
         self._recordings = asyncio.Semaphore(settings.max_queue)
         self._turns: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
         self._subscribers: list[Callable[[Result], None]] = []
@@ -113,8 +114,14 @@ class Inspector:
             self._attempts.fill_in(attempt, order)
             return attempt
         attempt = self._attempts.begin(order)
-        self._look_ups.wake(attempt.key)
+        self._changed(attempt.key)
         return attempt
+
+    def _changed(self, key: Key | None) -> None:
+        """An attempt at the part has begun or ended. No part waits for the store to hear of it."""
+        self._look_ups.wake(key)
+        if key and self._store.database.shared and self._attempts.pending(key):
+            self._herald.submit(self._attempts.tell_replicas, key)
 
     async def announce(self, station: str, part: str | None) -> None:
         """The station's next capture without a part id is of this part. None takes that back.
@@ -195,7 +202,7 @@ class Inspector:
     def _end(self, attempt: Attempt, answer: Answer) -> Answer:
         result = answer.result
         self._attempts.end(attempt, result, answer.retry)
-        self._look_ups.wake(attempt.key)
+        self._changed(attempt.key)
         if answer.retry:
             self._metrics.retries.inc()
             return answer
@@ -261,4 +268,5 @@ class Inspector:
     def close(self) -> None:
         self._workers.close()
         self._recorder.shutdown()
+        self._herald.shutdown()
         self._look_ups.close()

@@ -1,11 +1,13 @@
 """The parts whose stored results may be out of date, in a file that outlasts the process.
 
 It is needed when the store cannot be written, so it takes all its room beforehand and is only ever
-overwritten in place.
+overwritten in place. Syncing it would slow every part, so after a power cut it names every part.
 """
 
 import os
 import struct
+import time
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,12 +15,23 @@ Key = tuple[str, str]  # station, part
 EVERY_PART: Key = ("", "")
 _SLOT = struct.Struct("<?d256s247s")  # in use, when its attempt began, station, part
 _SLOTS = 1024  # the first is for EVERY_PART
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_CLOSED = bytes(16)  # after the slots; while the file is open, the machine's boot id stands there
+
+
+def _boot_id() -> bytes:
+    """Where it is unknown, every crash counts as a power cut."""
+    try:
+        return uuid.UUID(_BOOT_ID.read_text().strip()).bytes
+    except (OSError, ValueError):
+        return uuid.uuid4().bytes
 
 
 class Journal:
-    def __init__(self, path: Path, slots: int = _SLOTS) -> None:
+    def __init__(self, path: Path, slots: int = _SLOTS, sole_record: bool = True) -> None:
+        """It is not the `sole_record` where the store is told of each attempt as it begins."""
         self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        size = slots * _SLOT.size
+        self._size = size = slots * _SLOT.size
         data = os.pread(self._file, size, 0)
         with suppress(OSError):  # a full disk must not keep the server from starting to clear it
             os.pwrite(self._file, bytes(size - len(data)), len(data))
@@ -34,6 +47,17 @@ class Journal:
         # Parts without a slot of their own are covered by the first, as one.
         self._spilled = {key for key, slot in self._slots.items() if slot == 0}
         self._slots.pop(EVERY_PART, None)
+        boot, opened_in = _boot_id(), os.pread(self._file, len(_CLOSED), size)
+        if sole_record and opened_in not in (b"", _CLOSED, boot):
+            self.left[EVERY_PART] = now = time.time()
+            self.add(EVERY_PART, now)
+        self._mark(boot)
+
+    def _mark(self, boot: bytes) -> None:
+        self.sync()  # the mark vouches for what is on the disk before it
+        with suppress(OSError):
+            os.pwrite(self._file, boot, self._size)
+        self.sync()
 
     def _write(self, slot: int, key: Key | None, began: float = 0) -> None:
         names = (name.encode() for name in key or EVERY_PART)
@@ -63,4 +87,5 @@ class Journal:
             os.fsync(self._file)
 
     def close(self) -> None:
+        self._mark(_CLOSED)
         os.close(self._file)
