@@ -30,8 +30,9 @@ from inspectline_service.inspection import journal
 from inspectline_service.inspection.attempts import RETRY_SECONDS, Attempt, Attempts
 from inspectline_service.inspection.frames import Frames, digest
 from inspectline_service.inspection.journal import Journal
-from inspectline_service.inspection.pipeline import Answer, Encoded, Pipeline
+from inspectline_service.inspection.pipeline import Encoded, Pipeline
 from inspectline_service.inspection.recent import Recent
+from inspectline_service.inspection.steps import Answer, Steps
 from inspectline_service.inspection.workers import Turn
 from inspectline_service.monitoring.drift import Drift
 from inspectline_service.results import Order
@@ -76,7 +77,7 @@ class Line(RuleBasedStateMachine):
         self.journal = Journal(self.path, slots=8)
         self.attempts = Attempts(self.store, self.journal, ["s"], lambda: self.now)
         self.pipeline = Pipeline(
-            self.plant.core.catalog, self.attempts, Frames(self.store), Recent(), Drift(), 0
+            Steps(self.plant.core.catalog, self.attempts, Frames(self.store), Recent(), Drift(), 0)
         )
         self.sent, self.settled, self.seen = [], False, []
 
@@ -303,7 +304,8 @@ def test_with_more_open_failures_than_it_can_track_every_older_pass_is_withheld(
 
 
 @pytest.mark.parametrize(
-    ("closed", "rebooted", "stands"), [(True, True, True), (False, False, True), (False, True, False)]
+    ("closed", "rebooted", "stands"),
+    [(True, True, True), (False, False, True), (False, True, False)],
 )
 def test_a_power_cut_withdraws_every_earlier_pass(plant, monkeypatch, closed, rebooted, stands):
     """It may have erased the journal's entry for an attempt that was under way."""

@@ -107,7 +107,7 @@ def test_short_of_memory_the_oldest_rows_go_first_and_whole_repeats_are_still_fo
     torn[:, 8:] = quiet[:, 8:]
     assert said(plant.inspect(torn, station="quiet")) == "frozen_camera"
     assert said(plant.inspect(busy[0])) == "frozen_camera"
-    assert plant.core.inspector._pipeline.frames._bytes == 3 * row_prints(torn).nbytes
+    assert plant.core.inspector._pipeline.steps.frames._bytes == 3 * row_prints(torn).nbytes
 
 
 def test_the_shots_of_bench_are_not_taken_for_a_frozen_camera(plant):

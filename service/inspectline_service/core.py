@@ -11,6 +11,7 @@ from inspectline_service.inspection.inspector import Inspector
 from inspectline_service.inspection.journal import Journal
 from inspectline_service.inspection.pipeline import Pipeline
 from inspectline_service.inspection.recent import Recent
+from inspectline_service.inspection.steps import Steps
 from inspectline_service.inspection.uploads import Uploads
 from inspectline_service.monitoring.drift import Drift, DriftReport
 from inspectline_service.monitoring.metrics import Metrics
@@ -110,7 +111,8 @@ def open_core(settings: Settings) -> Iterator[Core]:
             store, journal, stations, queued=settings.plc_writes, veto=selections.check
         )
         recent, drift = Recent(), Drift()
-        pipeline = Pipeline(catalog, attempts, Frames(store), recent, drift, settings.keep_passes)
+        steps = Steps(catalog, attempts, Frames(store), recent, drift, settings.keep_passes)
+        pipeline = Pipeline(steps)
         inspector = Inspector(settings, store, catalog, attempts, pipeline, metrics, selections)
         stack.callback(inspector.close)
         uploads = Uploads(inspector, catalog, settings.max_body)

@@ -42,6 +42,17 @@ class Order:
 
 
 @dataclass(frozen=True)
+class Span:
+    """The lines of one chunk's result."""
+
+    first_line: int  # as it was sent
+    next_line: int  # that the next chunk must start with
+    from_line: int  # the verdict covers this line
+    to_line: int  # and all before this one
+    top: int  # the line in the first row of its heatmap and capture
+
+
+@dataclass(frozen=True)
 class Result:
     station: str
     part: str | None
@@ -68,6 +79,8 @@ class Result:
     region_count: int | None = None
     sent: dict[str, Any] | None = None  # what the kept capture's file does not say of itself
     late: bool = False  # its order had expired, so it is only for the record
+    belt: Span | None = None  # None for a part, and for a chunk that did not move its belt
+    blind_columns: Sequence[int] | None = None  # in which dead pixels were masked
 
     @property
     def thousandths(self) -> int:

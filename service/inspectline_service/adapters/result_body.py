@@ -6,8 +6,7 @@ from pydantic import BaseModel
 
 from inspectline_models.heatmap import Region
 from inspectline_models.verdict import Verdict
-from inspectline_service.inspection.belts import Span, blind_columns, span_of
-from inspectline_service.results import Result
+from inspectline_service.results import Result, Span
 
 
 class ResultBody(BaseModel):
@@ -74,8 +73,8 @@ def result_body(result: Result) -> ResultBody:
         body.error, body.detail = result.failure.name, result.failure.detail
     if result.late:
         body.late = True
-    if span := span_of(result):
-        body.belt = span
-    if blind := blind_columns(result):
-        body.blind_columns = blind
+    if result.belt:
+        body.belt = result.belt
+    if result.blind_columns:
+        body.blind_columns = list(result.blind_columns)
     return body

@@ -9,7 +9,6 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from sqlalchemy import bindparam, func, select
 
@@ -22,27 +21,6 @@ from inspectline_service.store.schema import results
 _MOST_BELTS, _MOST_BYTES = 256, 256 << 20
 _GRACE_SECONDS = 0.1  # for a chunk that was sent earlier, and has been overtaken on its way
 _NEWEST = select(func.max(results.c.id)).filter_by(station=bindparam("station"))
-
-
-@dataclass(frozen=True)
-class Span:
-    """The lines of one chunk's result."""
-
-    first_line: int  # as it was sent
-    next_line: int  # that the next chunk must start with
-    from_line: int  # the verdict covers this line
-    to_line: int  # and all before this one
-    top: int  # the line in the first row of its heatmap and capture
-
-
-def span_of(result: Result) -> Span | None:
-    """None for a part, and for a chunk that was refused without moving its belt."""
-    stored = result.sent and result.sent.get("belt")
-    return Span(**stored) if stored else None
-
-
-def blind_columns(result: Result) -> list[int]:
-    return list((result.sent or {}).get("blind", ()))
 
 
 class Belt:
@@ -83,7 +61,7 @@ class Belt:
         if place.first_line == self.tail.end and self._current():
             return None
         stored = reversed(self._store.last_frames(self._station))
-        chunks = [(each, span) for each in stored if (span := span_of(each))]
+        chunks = [(each, each.belt) for each in stored if each.belt]
         if chunks and chunks[0][0].id != self._key:
             newest, span = chunks[0]
             self.tail, self._key = Tail(span.next_line, span.to_line), newest.id

@@ -22,16 +22,9 @@ from inspectline_service.inspection.attempts import Attempt, Attempts, Panel
 from inspectline_service.inspection.collecting import CollectingError
 from inspectline_service.inspection.journal import Key
 from inspectline_service.inspection.lookups import LookUps
-from inspectline_service.inspection.pipeline import (
-    Answer,
-    Pipeline,
-    Source,
-    evidence,
-    how_sent,
-    size_of,
-    stamped,
-)
+from inspectline_service.inspection.pipeline import Pipeline, Source, evidence, how_sent, size_of
 from inspectline_service.inspection.queues import ResultQueue
+from inspectline_service.inspection.steps import Answer, stamped
 from inspectline_service.inspection.workers import Workers
 from inspectline_service.monitoring.metrics import Metrics
 from inspectline_service.names import check_names

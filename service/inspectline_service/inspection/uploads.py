@@ -15,7 +15,8 @@ from inspectline_models.errors import (
 )
 from inspectline_service.inspection.attempts import Attempt
 from inspectline_service.inspection.inspector import Inspector
-from inspectline_service.inspection.pipeline import Answer, Encoded
+from inspectline_service.inspection.pipeline import Encoded
+from inspectline_service.inspection.steps import Answer
 from inspectline_service.recipes.catalog import Catalog
 from inspectline_service.results import Order
 

@@ -16,7 +16,7 @@ from inspectline_models.captures.decode import File
 from inspectline_models.errors import Failure, NotFoundError, StoreError
 from inspectline_models.heatmap import AnomalyMap, Region
 from inspectline_models.verdict import Verdict
-from inspectline_service.results import Result
+from inspectline_service.results import Result, Span
 from inspectline_service.settings import StoreSettings
 from inspectline_service.store.archive import Archive
 from inspectline_service.store.database import Database, locate
@@ -77,6 +77,8 @@ def result_of(row: Any) -> Result:
     values["verdict"] = Verdict(row.verdict)
     values["regions"] = tuple(Region(**region) for region in row.regions)
     values["failure"] = row.failure and Failure(**row.failure)
+    values["belt"] = row.belt and Span(**row.belt)
+    values["blind_columns"] = row.blind_columns and tuple(row.blind_columns)
     return Result(**values)
 
 
@@ -118,6 +120,7 @@ class ResultStore:
         row: dict[str, Any] = vars(result) | {
             "regions": [vars(region) for region in result.regions],
             "failure": result.failure and vars(result.failure),
+            "belt": result.belt and vars(result.belt),
             "capture_bytes": None,
             "retired": result.late,
         }

@@ -35,7 +35,7 @@ def _where(condition: ColumnElement[bool]) -> dict[str, Any]:
     return {"sqlite_where": condition, "postgresql_where": condition}
 
 
-REVISIONS = ("0001", "0002", "0003", "0004")  # of `migrations/`, oldest first
+REVISIONS = ("0001", "0002", "0003", "0004", "0005")  # of `migrations/`, oldest first
 metadata = MetaData()
 _Id = BigInteger().with_variant(Integer, "sqlite")
 
@@ -72,6 +72,8 @@ results = Table(
     # Someone sought this part out to review it, so it is no random sample.
     Column("picked", Boolean, nullable=False, server_default=false()),
     Column("late", Boolean, nullable=False, server_default=false()),
+    Column("belt", JSON(none_as_null=True)),
+    Column("blind_columns", JSON(none_as_null=True)),
     sqlite_autoincrement=True,  # never reuse the id of a deleted result
 )
 # Each index costs every part a page to sync. These two hold all that a search filters on, so any

@@ -67,7 +67,7 @@ def report(database: Database, wanted: Filter) -> Report:
     classes: Counter[str | None] = Counter()
     places: Counter[tuple[int, int]] = Counter()
     columns = [
-        results.c[name] for name in ("id", "label", "defect_class", "regions", "capture", "sent")
+        results.c[name] for name in ("id", "label", "defect_class", "regions", "capture", "belt")
     ]
     rejects = select(*columns, maps.c.height, maps.c.width).join_from(results, maps)
     rejects = rejects.where(*scope, results.c.verdict == Verdict.REJECT)
@@ -78,7 +78,7 @@ def report(database: Database, wanted: Filter) -> Report:
         for row in rows:
             classes[row.label or (row.defect_class and row.defect_class.lower())] += 1
             example = example or (row.id if row.capture else None)
-            top = (row.sent or {}).get("belt", {}).get("top", 0)  # of a chunk's map, on its belt
+            top = row.belt["top"] if row.belt else 0  # of a chunk's map, on its belt
             for box in row.regions if row.label != GOOD else ():
                 y, x = max(box["y"] - top, 0) + box["height"] / 2, box["x"] + box["width"] / 2
                 places[min(int(_GRID * y / row.height), _GRID - 1), int(_GRID * x / row.width)] += 1

@@ -12,8 +12,7 @@ from inspectline_models.heatmap import AnomalyMap, Region
 from inspectline_models.verdict import Verdict
 from inspectline_service.adapters.pictures import capture_of
 from inspectline_service.core import Core
-from inspectline_service.inspection.belts import Span, blind_columns, span_of
-from inspectline_service.results import Result
+from inspectline_service.results import Result, Span
 from inspectline_service.store.results import result_of
 from inspectline_service.store.schema import results
 
@@ -45,7 +44,7 @@ def _chunks(core: Core, newest: Result, top: int) -> Iterator[tuple[Result, Span
     for _ in range(_MOST_CHUNKS // _PAGE):
         for row in core.store.database.rows(_BACK, station=newest.station, key=key):
             key = row.id - 1
-            if span := span_of(result := result_of(row)):
+            if span := (result := result_of(row)).belt:
                 yield result, span
                 if span.from_line <= top or not span.first_line:
                     return
@@ -53,7 +52,7 @@ def _chunks(core: Core, newest: Result, top: int) -> Iterator[tuple[Result, Span
 
 def draw_strip(core: Core, key: int) -> Strip:
     newest = core.store.get(key)
-    if not ((last := span_of(newest)) and newest.recipe and newest.version):
+    if not ((last := newest.belt) and newest.recipe and newest.version):
         raise NotFoundError(f"result {key} is no chunk of a belt")
     entry = core.catalog.entries.get(newest.recipe)
     manifest = (
@@ -100,5 +99,5 @@ def draw_strip(core: Core, key: int) -> Strip:
             for result, span in chunks
             if result.verdict is Verdict.UNDECIDED
         ],
-        blind_columns=blind_columns(newest),
+        blind_columns=list(newest.blind_columns or ()),
     )

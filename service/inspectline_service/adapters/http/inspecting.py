@@ -25,7 +25,8 @@ from inspectline_service.adapters.http.answers import (
 from inspectline_service.adapters.http.bodies import Bodies, MisplacedError
 from inspectline_service.adapters.result_body import ResultBody, result_body
 from inspectline_service.core import Core
-from inspectline_service.inspection.pipeline import Answer, Chunk, Encoded, Source
+from inspectline_service.inspection.pipeline import Chunk, Encoded, Source
+from inspectline_service.inspection.steps import Answer
 from inspectline_service.inspection.uploads import Progress
 from inspectline_service.names import check_names
 from inspectline_service.results import Order
