@@ -54,8 +54,9 @@ class Novelty(nn.Module):
         # Each part pulled the mean toward itself; these are distances from the others' mean.
         distances: dict[int, Tensor] = {}
         for own in shots:
-            pull = sum(self._residuals(features[at].float()) for at in own)
-            pull /= max(count - len(own), 1)
+            pull = torch.zeros_like(self.centre)
+            for at in own:
+                pull += self._residuals(features[at].float()) / max(count - len(own), 1)
             distances |= {at: _length(self._residuals(features[at].float()) + pull) for at in own}
         energies = [torch.stack([distances[at] for at in own]).square().sum(0) for own in shots]
         total = sum(energies, torch.zeros_like(self.gain))
