@@ -207,6 +207,17 @@ def test_a_bad_annotation_is_named(tmp_path, name, text, words):
         marked(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("all.json", ""), ("all.xml", "\0" * 9), ("all.json", '{"images": [{"file_name": "a.pn')],
+)
+def test_an_export_that_is_empty_or_cut_off_makes_no_defect_good(tmp_path, name, text):
+    photos(tmp_path / "images", "a.png", "b.png")
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UsageError, match=name):
+        stock(tmp_path, unmarked="good")
+
+
 def test_an_export_with_no_class_folders_takes_its_classes_from_the_annotations(tmp_path):
     photos(tmp_path / "images", "train/a.png", "train/b.png", "train/c.png", "val/a.png")
     (tmp_path / "data.yaml").write_text("names:\n  0: dent\n  1: ok\n  2: cut\n")

@@ -21,7 +21,7 @@ from inspectline_training.marks.yolo import class_names, is_yolo, read_yolo
 SUFFIXES = {".json", ".xml", ".txt"}
 _MOST_BYTES = 512 << 20
 _TELLTALE = {
-    ".json": re.compile(r"[\"'](shapes|annotations)[\"']\s*:", re.IGNORECASE),
+    ".json": re.compile(r"[\"'](shapes|annotations|file_name)[\"']\s*:", re.IGNORECASE),
     ".xml": re.compile(r"<(\w+:)?annotations?[\s>]", re.IGNORECASE),
 }
 
@@ -57,6 +57,8 @@ def read_annotations(path: Path, names: Mapping[int, str]) -> list[Drawing] | No
     with blaming(path):
         if suffix == ".txt":
             return read_yolo(path, text, names) if is_yolo(text) or not text.strip() else None
+        if not text.strip("\0 \t\r\n"):
+            raise ValueError("it is empty, as after a failed export; export it again, or remove it")
         if not _TELLTALE[suffix].search(text):
             return None
         if suffix == ".xml":
