@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -90,7 +91,7 @@ def site(request, tmp_path, teacher_weights):
         yield stack.enter_context(nginx(tmp_path, [each.port for each in replicas])), parts, 100
 
 
-def test_two_people_teach_an_empty_server_while_its_line_runs(site, person):
+def test_two_people_teach_an_empty_server_while_its_line_runs(site, person, tmp_path):
     (url, parts, steps), ana, ben = site, person(), person()
     ana.goto(url)
     tap_link(ana, "Teach a product")
@@ -100,7 +101,12 @@ def test_two_people_teach_an_empty_server_while_its_line_runs(site, person):
     expect(ana.get_by_text("Collecting from the line")).to_be_visible()
 
     with running_line(url, parts / "fold1" / "good") as answers:
-        ana.locator("input[webkitdirectory]").set_input_files(parts / "fold0")
+        dropped = shutil.copytree(parts / "fold0", tmp_path / "dropped")
+        photo = min((dropped / "good").iterdir())
+        shutil.copy(photo, photo.with_stem(f"{photo.stem}_mask"))
+        ana.locator("input[webkitdirectory]").set_input_files(dropped)
+        masks = 1 + len(list(dropped.glob("masks/**/*.*")))
+        expect(ana.get_by_text(f"Left out: {masks} mask")).to_be_visible()
         button(ana, "Add").tap()
         expect(ana.get_by_text("Of 20: 20 added.")).to_be_visible()
 

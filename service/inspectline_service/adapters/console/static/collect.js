@@ -6,7 +6,7 @@ import { field, fill, h, select } from "./dom.js";
 import { chooser, formOf, takeDrops } from "./files.js";
 import { refreshAll } from "./following.js";
 import { count, labelled } from "./format.js";
-import { hasInnerFolders, partsOf } from "./parts.js";
+import { hasInnerFolders, partsOf, withoutMasks } from "./parts.js";
 import { figure } from "./verdict.js";
 
 const INNER = [
@@ -56,14 +56,17 @@ function fromLine(product) {
   return h(".panel.column", state, explained, where, address, raw, h(".grow"), button);
 }
 
-async function chooseParts(files) {
+async function chooseParts(dropped) {
+  const files = withoutMasks(dropped);
+  const masks = dropped.length - files.length;
   const summary = Map.groupBy(partsOf(files, false), (part) => part.label ?? "to be labelled");
   if (!summary.size) throw new Error("There is no capture among those files.");
-  if (files.every(({ path }) => path.length === 1)) return partsOf(files, false);
+  if (!masks && files.every(({ path }) => path.length === 1)) return partsOf(files, false);
   const answer = await ask(
     "Add these files?",
     "Add",
     [...summary].map(([label, parts]) => h("p", `${label}: ${count(parts.length, "file")}`)),
+    masks > 0 && h("p", `Left out: ${count(masks, "mask")}. Box the defects under Label instead.`),
     hasInnerFolders(files) &&
       field(
         "What does each innermost folder hold?",
