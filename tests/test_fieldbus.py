@@ -9,6 +9,8 @@ import time
 import pytest
 from pymodbus.client import ModbusTcpClient
 
+from inspectline_service.adapters.fieldbus.peers import Peers
+from inspectline_service.settings import Settings
 from support import eventually, free_port, stub_capture
 
 
@@ -121,3 +123,36 @@ def test_opc_ua_shows_the_same_and_is_read_only(start):
         heartbeat = client.get_node("ns=2;s=left/Heartbeat")
         first = heartbeat.read_value()
         eventually(lambda: heartbeat.read_value() != first)
+
+
+def test_only_this_machine_and_the_named_addresses_may_read():
+    def readers(**options):
+        peers = Peers(Settings(recipes="recipes", modbus_port=502, **options))
+        hosts = ("127.0.0.1", "::1", "::ffff:192.0.2.5", "192.0.2.5", "192.0.2.99")
+        return [peers.may_read(host) for host in hosts]
+
+    assert readers() == [True, True, False, False, False]
+    assert readers(modbus_writers="192.0.2.5") == [True, True, True, True, False]
+    assert readers(fieldbus_readers="192.0.2.0/28") == [False, False, True, True, False]
+
+
+@pytest.mark.slow
+def test_an_address_that_is_no_reader_learns_nothing_of_a_part(start):
+    sync = pytest.importorskip("asyncua.sync")
+    from asyncua import ua
+
+    modbus, opcua = free_port(), free_port()
+    server = start(
+        "--modbus-port", modbus, "--opcua-port", opcua, "--fieldbus-readers", "127.0.0.2"
+    )
+    server.inspect(stub_capture(1), part="A17")
+    with ModbusTcpClient("127.0.0.1", port=modbus) as client:
+        assert client.read_holding_registers(0, count=100).exception_code == 1
+    with ModbusTcpClient("127.0.0.1", port=modbus, source_address=("127.0.0.2", 0)) as client:
+        assert block(client, 0)["part"] == "A17"
+    with (
+        pytest.raises(ua.UaStatusCodeError, match="BadUserAccessDenied"),
+        sync.Client(f"opc.tcp://127.0.0.1:{opcua}/"),
+    ):
+        pass
+    assert "127.0.0.1 may not read the fieldbus" in server.log.read_text()

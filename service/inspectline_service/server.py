@@ -16,7 +16,7 @@ from inspectline_models.errors import InferenceError, UsageError
 from inspectline_service.adapters.console.feed import Feed
 from inspectline_service.adapters.fieldbus.commands import Commands
 from inspectline_service.adapters.fieldbus.signals import SignalBoard
-from inspectline_service.adapters.http.access import Access
+from inspectline_service.adapters.http.access import Access, is_loopback
 from inspectline_service.adapters.http.app import create_app
 from inspectline_service.adapters.http.connections import limited_protocol
 from inspectline_service.adapters.outbound.receivers import receivers_of, sending
@@ -107,6 +107,13 @@ async def _end_waits(server: uvicorn.Server, core: Core) -> None:
 async def _run(server: uvicorn.Server, listener: socket.socket, core: Core) -> None:
     settings = core.settings
     board, commands = SignalBoard(core), Commands(core)
+    unlisted = "fieldbus_readers" not in settings.model_fields_set and not settings.plc_writes
+    if (
+        (settings.modbus_port or settings.opcua_port)
+        and unlisted
+        and not is_loopback(settings.host)
+    ):
+        log.warning("only this machine may read the fieldbus; give --fieldbus-readers for a PLC")
     async with AsyncExitStack() as adapters:
         if settings.modbus_port:
             from inspectline_service.adapters.fieldbus.modbus import serve_modbus

@@ -17,6 +17,7 @@ Role = Literal["line", "viewer", "engineer"]
 Priority = Literal["idle", "normal"]
 Port = Annotated[int, Field(ge=0, le=65535)]
 SHORTEST_SECRET = 16
+_LOOPBACK = "127.0.0.0/8,::1"
 
 
 def _numbered(text: str | None) -> dict[int, str]:
@@ -97,6 +98,9 @@ class Settings(TrainerSettings):
     recipe_numbers: str | None = Field(
         None, description="What a PLC selects recipes by, such as 1=panel,2=lid."
     )
+    fieldbus_readers: str = Field(
+        _LOOPBACK, description="The IP addresses or networks that may read Modbus and OPC UA."
+    )
     modbus_writers: str | None = Field(
         None, description="The IP addresses or networks that may write, with commas."
     )
@@ -136,9 +140,9 @@ class Settings(TrainerSettings):
         _numbered(text)
         return text
 
-    @field_validator("modbus_writers")
+    @field_validator("modbus_writers", "fieldbus_readers")
     @classmethod
-    def _writers_have_addresses(cls, text: str | None) -> str | None:
+    def _peers_have_addresses(cls, text: str | None) -> str | None:
         _networks(text)
         return text
 
@@ -177,6 +181,10 @@ class Settings(TrainerSettings):
     @property
     def modbus_networks(self) -> list[IPv4Network | IPv6Network]:
         return _networks(self.modbus_writers)
+
+    @property
+    def reader_networks(self) -> list[IPv4Network | IPv6Network]:
+        return _networks(self.fieldbus_readers) + self.modbus_networks
 
     @property
     def plc_writes(self) -> bool:

@@ -4,7 +4,6 @@ import struct
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from ipaddress import IPv6Address, ip_address
 
 from pymodbus.constants import ExcCodes
 from pymodbus.pdu import ModbusPdu
@@ -14,6 +13,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 
 from inspectline_models.errors import InspectlineError, UsageError
 from inspectline_service.adapters.fieldbus.commands import Commands, Written
+from inspectline_service.adapters.fieldbus.peers import Peers
 from inspectline_service.adapters.fieldbus.signals import SignalBoard, Signals
 from inspectline_service.names import ascii_text
 from inspectline_service.settings import Settings
@@ -113,13 +113,16 @@ class _Registers:
 class _Request(ModbusPdu):
     """pymodbus would answer several functions itself, with made-up data."""
 
-    def __init__(self, sent: ModbusPdu, memory: _Registers, writer: str | None) -> None:
+    def __init__(
+        self, sent: ModbusPdu, memory: _Registers, reader: bool, writer: str | None
+    ) -> None:
+        """`reader` is set for a read that is allowed, and `writer` for such a write."""
         super().__init__(True, sent.dev_id, sent.transaction_id)
         self.function_code = sent.function_code
-        self._sent, self._memory, self._writer = sent, memory, writer
+        self._sent, self._memory, self._reader, self._writer = sent, memory, reader, writer
 
     async def build_response(self, *_datastore: object) -> ModbusPdu:
-        if self.function_code not in _READS + (_WRITES if self._writer else ()):
+        if not (self._reader or self._writer):
             return self.respondExp(ExcCodes.ILLEGAL_FUNCTION)
         write = partial(self._memory.write, self._writer or "")
         return await self._sent.build_response(self._memory.read, write)
@@ -131,7 +134,7 @@ class _Server(ModbusTcpServer):
     def __init__(self, memory: _Registers, settings: Settings) -> None:
         unused = SimDevice(0, SimData(0, datatype=DataType.REGISTERS))  # 0 stands for any unit id
         super().__init__(unused, address=(settings.host, settings.modbus_port or 0))
-        self._memory, self._writers = memory, settings.modbus_networks
+        self._memory, self._peers = memory, Peers(settings)
 
     def callback_new_connection(self) -> ServerRequestHandler:
         handler = super().callback_new_connection()
@@ -141,12 +144,10 @@ class _Server(ModbusTcpServer):
     def _screen(self, handler: ServerRequestHandler, sending: bool, pdu: ModbusPdu) -> ModbusPdu:
         if sending:
             return pdu
-        writer = None
-        if pdu.function_code in _WRITES and handler.transport:
-            peer = ip_address(handler.transport.get_extra_info("peername")[0])
-            peer = (isinstance(peer, IPv6Address) and peer.ipv4_mapped) or peer
-            writer = str(peer) if any(peer in network for network in self._writers) else None
-        return _Request(pdu, self._memory, writer)
+        host = handler.transport.get_extra_info("peername")[0] if handler.transport else None
+        writer = self._peers.writer(host) if host and pdu.function_code in _WRITES else None
+        reader = bool(host and pdu.function_code in _READS and self._peers.may_read(host))
+        return _Request(pdu, self._memory, reader, writer)
 
 
 @asynccontextmanager

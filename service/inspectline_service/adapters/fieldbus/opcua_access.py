@@ -1,4 +1,4 @@
-"""Who may write over OPC UA: one user, and only over an encrypted channel.
+"""Who may use OPC UA. Only one user may write, and only over an encrypted channel.
 
 asyncua tells no hook which channel a request came by, so this builds on its inside.
 """
@@ -21,6 +21,7 @@ from asyncua.ua.status_codes import StatusCodes
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 
 from inspectline_models.errors import UsageError
+from inspectline_service.adapters.fieldbus.peers import Peers
 from inspectline_service.settings import Settings
 
 Setter = Callable[[str, ua.Variant], Awaitable[int]]  # from who writes what, to a status code
@@ -47,7 +48,7 @@ class Gate(UserManager, AttributeService):
     """asyncua's own user manager makes anyone who calls themselves admin one."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self._peers = settings, Peers(settings)
         self.setters: dict[ua.NodeId, Setter] = {}
         sessions = _Sessions(user_manager=self)
         AttributeService.__init__(self, sessions.aspace)
@@ -55,7 +56,7 @@ class Gate(UserManager, AttributeService):
         self.server = Server(sessions)
 
     async def secure(self) -> None:
-        """Reading stays open to anyone, with or without encryption."""
+        """Reading needs no user, and works with or without encryption."""
         server, cert, key = self.server, self._settings.opcua_cert, self._settings.opcua_key
         server.set_security_policy([_POLICIES.NoSecurity, *(_ENCRYPTED if cert else [])])
         tokens: list[Any] = [ua.AnonymousIdentityToken]
@@ -74,14 +75,13 @@ class Gate(UserManager, AttributeService):
         ):
             raise UsageError("--opcua-key must be the RSA key of --opcua-cert")
 
-    def _encrypted_peer(self) -> str | None:
-        """Who sent the request in hand, if its channel is encrypted. Each has its own task."""
+    def _peer(self, encrypted: bool = False) -> str | None:
+        """Who sent the request in hand, if its channel is good enough. Each has its own task."""
         for client in self.server.bserver.clients if self.server.bserver else ():
             if client._task is asyncio.current_task() and client.processor:
                 mode = client.processor._connection.security_policy.Mode
-                return (
-                    client.peer_name[0] if mode == ua.MessageSecurityMode.SignAndEncrypt else None
-                )
+                enough = not encrypted or mode == ua.MessageSecurityMode.SignAndEncrypt
+                return client.peer_name[0] if enough else None
         return None
 
     def get_user(
@@ -92,10 +92,11 @@ class Gate(UserManager, AttributeService):
         certificate: object = None,
     ) -> User | None:
         if username is None:
-            return User(role=UserRole.User)
+            peer = self._peer()
+            return User(role=UserRole.User) if peer and self._peers.may_read(peer) else None
         name, secret = self._settings.opcua_user, self._settings.opcua_password
         known = secret and hmac.compare_digest((password or "").encode(), secret.encode())
-        if known and username == name and self._encrypted_peer():
+        if known and username == name and self._peer(encrypted=True):
             return User(role=UserRole.User, name=name)
         return None
 
@@ -112,7 +113,7 @@ class Gate(UserManager, AttributeService):
         return statuses
 
     async def _set(self, written: ua.WriteValue, user: User) -> int:
-        peer = self._encrypted_peer()
+        peer = self._peer(encrypted=True)
         if not (user.name and peer) or written.AttributeId != AttributeIds.Value:
             return StatusCodes.BadUserAccessDenied
         if written.IndexRange or written.Value.Value is None:
