@@ -153,6 +153,8 @@ class Inspector:
         """End an attempt as undecided, stored unless the server is overloaded or cannot store."""
         answer = self._refusal(attempt, error)
         try:
+            if source is not None:
+                self._pipeline.turned_away(attempt, source)
             if not (isinstance(error, OverloadedError | StoreError) or self._recordings.locked()):
                 patience = _FAILURE_RECORD_SECONDS if isinstance(error, DeadlineError) else None
                 with suppress(StoreError, MixedAttemptsError, TimeoutError):

@@ -3,7 +3,11 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
+
+import numpy as np
+import xxhash
 
 from inspectline_models import belt
 from inspectline_models.arrays import Samples
@@ -24,6 +28,7 @@ from inspectline_service.inspection.chunks import ChunkRoad
 from inspectline_service.inspection.collecting import as_collected, read_without_recipe
 from inspectline_service.inspection.frames import digest
 from inspectline_service.inspection.steps import Answer, Steps, stages, stamped
+from inspectline_service.inspection.unread import Unread
 from inspectline_service.inspection.workers import Turn
 from inspectline_service.recipes.catalog import Entry
 from inspectline_service.results import Result
@@ -59,6 +64,13 @@ def size_of(source: Source) -> int:
     return sum(len(file.data) for file in source.files)
 
 
+def fingerprint(pixels: Pixels) -> str:
+    """Without decoding it."""
+    if isinstance(pixels, Capture):
+        return digest(np.ascontiguousarray(pixels.samples))
+    return "".join(xxhash.xxh3_128_hexdigest(file.data) for file in pixels.files)
+
+
 def evidence(source: Source | None) -> Samples | Sequence[File] | None:
     """What to keep of a capture that got no score."""
     if isinstance(source, Chunk):
@@ -82,6 +94,7 @@ def _decoded(judge: Judge, pixels: Pixels) -> Capture:
 class Pipeline:
     steps: Steps
     belts: Belts = field(default_factory=Belts)
+    unread: Unread = field(default_factory=Unread)
 
     def run(self, attempt: Attempt, source: Source, queued: float, turn: Turn) -> Answer:
         """Raises only if the result cannot be stored, or may no longer be."""
@@ -101,6 +114,7 @@ class Pipeline:
                 steps.frames.check_retry(result)
                 return Answer(steps.attempts.repeat(attempt, earlier), retry=True)
             steps.frames.check(result, samples, vitals.rows, judge.rows)
+            self.unread.check(order.station, order.part, partial(fingerprint, source))
             attempt.check_open()  # only now: a frame that came too late may still come again
             marks.append(time.perf_counter())
             judgement = steps.catalog.judge(entry, samples, turn.crowded)
@@ -123,6 +137,11 @@ class Pipeline:
         steps.drift.observe(entry.recipe, order.station, vitals.look, score)
         return Answer(result, heatmap, stages=stages(marks))
 
+    def turned_away(self, attempt: Attempt, source: Source) -> None:
+        """The attempt has failed, perhaps before its capture was read."""
+        if (part := attempt.order.part) and not isinstance(source, Chunk):
+            self.unread.add(attempt.order.station, part, fingerprint(source))
+
     def _run_chunk(
         self, attempt: Attempt, entry: Entry, chunk: Chunk, marks: list[float], turn: Turn
     ) -> Answer:
@@ -135,6 +154,8 @@ class Pipeline:
     def _refuse(
         self, attempt: Attempt, result: Result, source: Source, error: InspectlineError
     ) -> Answer:
+        if result.digest is None and not isinstance(error, CaptureError):
+            self.turned_away(attempt, source)
         latency, sent = attempt.order.elapsed_ms(), how_sent(source)
         result = replace(result, failure=error.failure(), latency_ms=latency, sent=sent)
         return Answer(self.steps.attempts.record(attempt, result, None, evidence(source)))
