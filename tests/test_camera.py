@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from inspectline_models.captures.decode import Capture
-from inspectline_models.errors import UnhealthyCaptureError
+from inspectline_models.captures.decode import Capture, File
+from inspectline_models.errors import OverloadedError, UnhealthyCaptureError
 from inspectline_models.judge import Judge
 from inspectline_models.lamp import LampCheck
 from inspectline_models.manifest import InputSpec
@@ -16,6 +16,7 @@ from inspectline_models.runtime import References
 from inspectline_service.cli.bench import shots
 from inspectline_service.inspection import frames
 from inspectline_service.inspection.attempts import RETRY_SECONDS
+from inspectline_service.inspection.pipeline import Encoded
 from inspectline_service.results import Order
 from inspectline_training.health import learn_health
 from inspectline_training.simulators.cubes import Camera, render_cube
@@ -94,6 +95,20 @@ def test_a_frame_whose_attempt_had_failed_by_then_still_counts_as_seen(plant):
     plant.core.attempts.fail(late)
     assert said(plant.run(inspector.inspect(late, Capture(frame))).result) == "deadline_missed"
     assert said(plant.inspect(frame, "B")) == "frozen_camera"
+
+
+@pytest.mark.parametrize("cause", ["overloaded", "unknown_recipe"])
+def test_a_frame_that_was_refused_unread_passes_its_own_part_but_no_other(plant, cause):
+    def refused(body, part):
+        if cause == "unknown_recipe":
+            return plant.inspect(body, part, recipe="gone")
+        attempt, source = inspector.begin(Order("stub", part=part)), Encoded([File("body", body)])
+        return plant.run(inspector.fail(attempt, OverloadedError("busy"), source)).result
+
+    inspector, frozen, retried = plant.core.inspector, fresh().tobytes(), fresh().tobytes()
+    assert said(refused(frozen, "A")) == said(refused(retried, "B")) == cause
+    answers = [said(plant.inspect(*each)) for each in ((retried, "B"), *[(frozen, "C")] * 2)]
+    assert answers == ["pass", "frozen_camera", "frozen_camera"]
 
 
 def test_short_of_memory_the_oldest_rows_go_first_and_whole_repeats_are_still_found(
@@ -216,6 +231,23 @@ def test_a_slightly_dim_lamp_is_found_too(belt, gain):
             judge.check(Capture(dimmed(scan, gain)))
 
 
+def test_a_lamp_that_has_faded_too_little_to_stop_a_scan_is_made_up_for(belt):
+    judge, scans = belt
+    full, faded, as_it_is = np.array(
+        [
+            (
+                judge.run(scan).score,
+                judge.run(weak := dimmed(scan, 0.85)).score,
+                judge.graph.run(weak, judge.references).score,
+            )
+            for scan in scans
+        ]
+    ).T
+    assert list(full) == [judge.graph.run(scan, judge.references).score for scan in scans]
+    defective = full > judge.recipe.manifest.threshold
+    assert np.median((as_it_is / full)[defective]) < 0.88 < np.median((faded / full)[defective])
+
+
 def test_a_darker_lot_or_a_darker_belt_alone_is_no_dim_lamp(belt):
     judge, scans = belt
     for scan in scans:
@@ -252,6 +284,8 @@ def test_without_references_a_dim_lamp_shows_on_a_bare_a_full_and_a_black_belt()
     for scan in (bare, full, scans[9]):
         assert check.fault(scan, None) is None
         assert "lamp is dim" in check.fault(dimmed(scan, 0.5), None)
+    restored, _ = check.made_up(dimmed(scans[9], 0.85), None)
+    assert restored.mean() == pytest.approx(scans[9].mean(), rel=0.07)
     black = [np.where(each[2] < 450, dimmed(each, 0), each) for each in scans]
     assert lamp_check(black).fault(dimmed(black[9], 0), None) is None  # like a bare one
     assert "lamp is dim" in lamp_check(black).fault(dimmed(black[9], 0.5), None)

@@ -17,7 +17,7 @@ from onnx import parser
 from inspectline_models.recipe import npy_bytes, save_recipe
 from inspectline_service.settings import StoreSettings
 from inspectline_service.store.backup import back_up, restore
-from inspectline_service.store.database import connected, locate, revision_of
+from inspectline_service.store.database import connected, locate, migrate, revision_of
 from inspectline_service.store.results import ResultStore
 from plant import Plant
 
@@ -113,6 +113,18 @@ def test_a_recipe_that_revision_0001_unloaded_comes_back_with_its_folder(first_s
         save_recipe(plant.recipes / "first", recipe)
         plant.tick()
         assert plant.served("first").version == "f6c7c4fe"
+
+
+def test_a_revision_0004_store_keeps_its_belts_lines_and_blind_columns(first_store):
+    span = {"first_line": 64, "next_line": 128, "from_line": 62, "to_line": 126, "top": 60}
+    migrate(locate(first_store, None), "0004")
+    with closing(sqlite3.connect(first_store / "results.db")) as connection, connection:
+        sent = json.dumps({"first_line": 64, "belt": span, "blind": [3, 9]})
+        connection.execute("UPDATE results SET sent = ? WHERE id = 1", [sent])
+    with closing(ResultStore(StoreSettings(data=first_store))) as store:
+        chunk, part = store.get(1), store.get(2)
+    assert (vars(chunk.belt), chunk.blind_columns) == (span, (3, 9))
+    assert (part.belt, part.blind_columns) == (None, None)
 
 
 def test_a_revision_0001_store_opens_whole(start, first_store):

@@ -11,7 +11,9 @@ from inspectline_models.errors import ConflictError, InferenceError, UnknownReci
 from inspectline_models.recipe import checksums, load_recipe, npy_bytes, write_recipe
 from inspectline_service.adapters.fieldbus.signals import SignalBoard
 from inspectline_service.cli import app
+from inspectline_service.cli.addressing import address
 from inspectline_service.recipes import inbox
+from inspectline_service.settings import StoreSettings
 from inspectline_service.store.archive import Change
 from inspectline_service.store.references import drop_unused_references
 from inspectline_service.store.schema import references
@@ -226,6 +228,31 @@ def test_a_rollback_finds_its_own_refresh_and_results_keep_theirs(request, tmp_p
         np.testing.assert_array_equal(entry.references.dark, entry.judge.references.dark + 4)
         drop_unused_references(database)
         assert {row.id for row in database.rows(references.select())} == {named, *last_two, other}
+
+
+def test_commands_score_a_scan_under_the_lines_last_refresh(request, tmp_path):
+    belt = product_named("belt", request)
+    belt.write(folder := tmp_path / "recipes" / "belt")
+    with Plant(tmp_path) as plant:
+        entry = plant.core.catalog.get("belt")
+        dark, white = entry.judge.references.dark, entry.judge.references.white
+        plant.core.catalog.set_references(entry, {"white": dark + 0.6 * (white - dark)})
+        scan = ((belt.capture(0) - dark) * 0.6 + dark).round().astype(np.uint16)
+        np.save(file := tmp_path / "scan.npy", scan)
+        served = plant.inspect(scan, recipe="belt").score
+    line = json.loads(command("score", folder, file, "--json").stdout)
+    assert line["score"] == pytest.approx(served, rel=0.02)
+
+
+def test_a_folder_is_not_taken_for_the_served_version_of_an_unknown_database(tmp_path):
+    with Plant(tmp_path, database=f"sqlite:///{tmp_path}/elsewhere.db") as plant:
+        set_threshold(plant, 1.2)
+    folder, unnamed = plant.recipes / "stub", StoreSettings()
+    with pytest.raises(UsageError, match="--database"):
+        address(folder, unnamed)
+    assert address(folder, unnamed, as_it_is=True).recipe.manifest.threshold == 1.5
+    named = StoreSettings(data=plant.data, database=plant.settings.database)
+    assert address(folder, named).recipe.manifest.threshold == 1.2
 
 
 def test_a_fault_stops_only_its_own_recipes_stations_and_their_heartbeat(tmp_path, monkeypatch):

@@ -122,7 +122,7 @@ def test_the_papers_road_from_rgb_pictures(tmp_path):
 def test_a_list_of_wavelengths_as_people_save_it(tmp_path, text, separator):
     for index in range(4):
         (tmp_path / "good").mkdir(exist_ok=True)
-        np.save(tmp_path / "good" / f"{index}.npy", np.full((3, 20, 30), index, np.uint16))
+        np.save(tmp_path / "good" / f"{index}.npy", np.full((3, 20, 30), 9 + index, np.uint16))
     path = tmp_path / "nm.csv"
     path.write_text(text.format(separator.join(["900.5", "950", "1e3"])), "utf-8", newline="")
     assert open_cubes(tmp_path, None, Camera(path))[0].loader.spec.wavelengths == (900.5, 950, 1000)

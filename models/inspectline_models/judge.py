@@ -19,7 +19,7 @@ from inspectline_models.heatmap import AnomalyMap, Region
 from inspectline_models.lamp import LampCheck
 from inspectline_models.marks import Scene
 from inspectline_models.recipe import Recipe
-from inspectline_models.references import measured_references, rebased, references_at
+from inspectline_models.references import measured_references, references_at, restated
 from inspectline_models.rows import RowCheck
 from inspectline_models.runtime import Output, References
 from inspectline_models.verdict import Verdict, decide
@@ -38,15 +38,31 @@ class Judgement:
     blind: tuple[int, ...] = ()  # the columns in which dead pixels were masked
 
 
+@dataclass(frozen=True)
+class Checked:
+    """A capture on disk, ready to be scored under the recipe's own references."""
+
+    samples: Samples
+    blind: tuple[int, ...] = ()  # the columns that its own references masked
+
+
 class Judge:
     """A recipe that is loaded, warm, and has reproduced its golden scores on its device."""
 
     def __init__(
-        self, recipe: Recipe, device: Device = "cpu", crowd: int = 1, allowed: Allowed = "auto"
+        self,
+        recipe: Recipe,
+        device: Device = "cpu",
+        crowd: int = 1,
+        allowed: Allowed = "auto",
+        refresh: References | None = None,
     ) -> None:
-        """`crowd` is how many captures may be judged at once."""
+        """`crowd` is how many captures may be judged at once.
+
+        `refresh` has a line's references, for the files that have none beside them.
+        """
         self.recipe = recipe
-        self.references = measured_references(recipe)
+        self.references, self._refresh = measured_references(recipe), refresh
         self.examiner = Examiner(recipe)
         health, spec = recipe.manifest.health, recipe.manifest.input
         self._own_sight = sight_of(spec, self.references)
@@ -118,7 +134,8 @@ class Judge:
     ) -> Output:
         """The score and the map of what `check` returned, within the region of interest."""
         graph, sight = self._crowded if crowded else self.graph, self.sight(references)
-        return sight.within(graph.run(samples, sight.references))
+        lit = samples, sight.references
+        return sight.within(graph.run(*(self._lamp.made_up(*lit) if self._lamp else lit)))
 
     def judge(
         self, samples: Samples, references: References | None = None, crowded: bool = False
@@ -138,25 +155,18 @@ class Judge:
         )
         return Judgement(verdict, output.score, anomaly_map, regions, count, name, sight.blind)
 
-    def check_at(self, path: Path, capture: Capture, hints: Hints) -> Samples:
+    def check_at(self, path: Path, hints: Hints, capture: Capture | None = None) -> Checked:
         """`check` for the capture at `path`, corrected by the references that lie beside it."""
-        if self.references:
-            spec = self.recipe.manifest.input
-            capture = Capture(
-                rebased(check(capture, spec), path, spec, self.references, hints.layout)
-            )
-        return self.check(capture)[0]
+        capture, spec = capture or self.decode(read_files(path), hints), self.recipe.manifest.input
+        if self.references is None:
+            return Checked(self.check(capture)[0])
+        own = references_at(path, spec, self._refresh or self.references, hints.layout)
+        capture = Capture(restated(check(capture, spec), spec, own, self.references))
+        return Checked(self.check(capture)[0], self.sight(own).blind)
 
-    def samples_at(self, path: Path, hints: Hints) -> Samples:
-        return self.check_at(path, self.decode(read_files(path), hints), hints)
+    def judge_checked(self, checked: Checked) -> Judgement:
+        judgement = self.judge(checked.samples)
+        return replace(judgement, blind=tuple(sorted({*judgement.blind, *checked.blind})))
 
     def judge_path(self, path: Path, hints: Hints) -> Judgement:
-        return self.judge_at(path, self.samples_at(path, hints), hints)
-
-    def judge_at(self, path: Path, samples: Samples, hints: Hints) -> Judgement:
-        """`judge` for what `check_at` returned. The references beside it may be blind elsewhere."""
-        judgement = self.judge(samples)
-        if self.references is None:
-            return judgement
-        own = references_at(path, self.recipe.manifest.input, self.references, hints.layout)
-        return replace(judgement, blind=tuple(sorted({*judgement.blind, *self.sight(own).blind})))
+        return self.judge_checked(self.check_at(path, hints))

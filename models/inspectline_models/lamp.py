@@ -2,7 +2,8 @@
 
 A scan's mean says nothing, since the belt may be empty or full. But a dim lamp makes the belt
 darker than it ever was in training, and product only as bright as the edge of a piece should be.
-The scorer takes such pixels for edges, and would miss a foreign body among them.
+The scorer takes such pixels for edges, and would miss a foreign body among them. A lamp that has
+faded too little to stop a scan still weakens every contrast, so that is made up for.
 """
 
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ STRETCH = 32  # lines
 _SEEN_SHARE = 0.1  # of a stretch, that belt and product must each take
 _TOP_SHARE = 0.1  # of the product, whose brightness is compared
 _FADED_BELT, _FADED_PRODUCT = 0.94, 0.88  # of the darkest belt in training, and of the product
+_WEAK_BELT = 0.985  # of the darkest belt in training
 
 
 class LampCheck:
@@ -49,13 +51,19 @@ class LampCheck:
         edges = np.mean((levels > self._edge) & (levels < self._lit))
         self._two_levels = product > 2 * belt > 0 and edges < _EDGE_SHARE / 2
         self._faded_belt = self._faded_product = -np.inf
+        self._dark = 0.0 if references is None else dark
         if self._two_levels:
             # The manifest has the lowest 1% quantile of any training scan, and so how they vary.
             lows = [np.quantile(measure(each[self._bands]).probes, 0.01, 1) for each in sound]
             least = min(darkest / max(float(np.mean(lows)), 1e-30), 1)
-            self._faded_belt = _FADED_BELT * least * float(np.median(levels[levels < self._edge]))
-            top = np.quantile(levels[levels >= self._edge], 1 - _TOP_SHARE)
-            self._faded_product = _FADED_PRODUCT * float(top)
+            self._belt, self._product = self._belt_and_product(levels)
+            self._weak_belt = _WEAK_BELT * least * self._belt
+            self._faded_belt = _FADED_BELT * least * self._belt
+            self._faded_product = _FADED_PRODUCT * self._product
+
+    def _belt_and_product(self, levels: Floats) -> tuple[float, float]:
+        bare = levels < self._edge
+        return float(np.median(levels[bare])), float(np.quantile(levels[~bare], 1 - _TOP_SHARE))
 
     def _levels(self, samples: Samples, references: References | None) -> Floats:
         """(H, n): each line's brightness, in the counts that the lamp of training would give."""
@@ -66,6 +74,34 @@ class LampCheck:
             counts = (counts - references.dark[grid]) * gain + own.dark[grid]
         levels: Floats = counts.mean(0)
         return levels
+
+    def strength(self, samples: Samples, references: References | None) -> float:
+        """The lamp's, as a share of that in training; 1 unless belt and product both show less."""
+        if not self._two_levels or samples.shape[1] < _BLOCK:
+            return 1.0
+        levels = self._levels(samples[:, :: -(-samples.shape[1] // STRETCH)], references)
+        bare = np.count_nonzero(levels < self._edge)
+        seen = min(bare, levels.size - bare) >= _SEEN_SHARE * levels.size
+        if not seen or np.count_nonzero(levels < self._weak_belt) <= bare / 2:
+            return 1.0
+        belt, product = (level - self._dark for level in self._belt_and_product(levels))
+        shares = belt / (self._belt - self._dark), product / (self._product - self._dark)
+        return min(max(shares), 1.0)
+
+    def made_up(
+        self, samples: Samples, references: References | None
+    ) -> tuple[Samples, References | None]:
+        """What to score in their place, as under the lamp of training."""
+        if (share := self.strength(samples, references)) == 1:
+            return samples, references
+        if references is not None:
+            dark = references.dark
+            return samples, References(dark, dark + share * (references.white - dark))
+        counts = samples / share
+        if samples.dtype.kind != "f":
+            limits = np.iinfo(samples.dtype)
+            counts = counts.round().clip(limits.min, limits.max)
+        return counts.astype(samples.dtype), None
 
     def fault(
         self, samples: Samples, references: References | None, before: Samples | None = None

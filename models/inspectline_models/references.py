@@ -80,13 +80,6 @@ def references_at(
     return own
 
 
-def rebased(
-    samples: Samples, path: Path, spec: InputSpec, base: References, layout: Layout | None
-) -> Samples:
-    """The graph's bands of the scan at `path`, `restated` from the references beside it."""
-    return restated(samples, spec, references_at(path, spec, base, layout), base)
-
-
 def restated(samples: Samples, spec: InputSpec, own: References, base: References) -> Samples:
     """The counts that give, under `base`, the reflectance that `samples` have under `own`."""
     if np.array_equal(own.dark, base.dark) and np.array_equal(own.white, base.white):

@@ -21,6 +21,7 @@ from inspectline_models.errors import (
     UnhealthyCaptureError,
 )
 from inspectline_models.judge import Judge, Judgement
+from inspectline_models.runtime import References
 from inspectline_models.verdict import Verdict
 
 
@@ -33,9 +34,14 @@ class Recipe:
     """From `load` or from training. Several threads may inspect with one."""
 
     def __init__(
-        self, stored: recipe.Recipe, device: Device = "auto", precision: Allowed = "auto"
+        self,
+        stored: recipe.Recipe,
+        device: Device = "auto",
+        precision: Allowed = "auto",
+        refresh: References | None = None,
     ) -> None:
         self.stored, self._device, self._precision = stored, device, precision
+        self._refresh = refresh
         self.name, self.version = stored.name, stored.version
         self.manifest, self.threshold = stored.manifest, stored.manifest.threshold
 
@@ -44,7 +50,7 @@ class Recipe:
 
     @cached_property
     def judge(self) -> Judge:
-        return Judge(self.stored, self._device, allowed=self._precision)
+        return Judge(self.stored, self._device, allowed=self._precision, refresh=self._refresh)
 
     def warm(self) -> "Recipe":
         """Open the graph now, and not at the first capture."""
@@ -63,8 +69,8 @@ class Recipe:
         judge, hints = self.judge, Hints(layout, shape, packing)
         try:
             if isinstance(capture, str | os.PathLike):
-                samples = judge.samples_at(path := Path(capture), hints)
-                return _judged(self, judge.judge_at(path, samples, hints), samples)
+                checked = judge.check_at(Path(capture), hints)
+                return _judged(self, judge.judge_checked(checked), checked.samples)
             samples, _ = judge.check(judge.decode(files_of(capture), hints))
             return _judged(self, judge.judge(samples), samples)
         except (CaptureError, InferenceError) as error:

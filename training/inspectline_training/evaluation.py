@@ -124,12 +124,12 @@ def evaluate(judge: Judge, root: Path, hints: Hints, filing: Filing | None = Non
         with naming(part.path):
             capture = judge.decode(read_files(part.path), hints)
             try:
-                samples = judge.check_at(part.path, capture, hints)
+                checked = judge.check_at(part.path, hints, capture)
             except UnhealthyCaptureError as error:
                 outcomes.append(Outcome(part, Verdict.UNDECIDED, None))
                 notes.append(f"{part.path} is undecided and has no score: {error}.")
                 continue
-        judgement = judge.judge_at(part.path, samples, hints)
+        samples, judgement = checked.samples, judge.judge_checked(checked)
         blind.update(judgement.blind)
         key = digest(capture.samples)
         fresh = key not in learnt and key not in seen

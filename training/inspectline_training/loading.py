@@ -24,7 +24,7 @@ from inspectline_models.errors import (
     WrongTypeError,
 )
 from inspectline_models.manifest import InputSpec, SampleType, describe_shape
-from inspectline_models.references import rebased
+from inspectline_models.references import references_at, restated
 from inspectline_models.runtime import References
 from inspectline_models.trained_on import digest
 from inspectline_training.dataset import Contents, Part, take_stock
@@ -60,7 +60,8 @@ class Loader:
                 spec = spec.model_copy(update={"height": height, "width": width})
             samples = check(capture, spec)
             if self.references:
-                samples = rebased(samples, part.path, self.spec, self.references, self.layout)
+                own = references_at(part.path, self.spec, self.references, self.layout)
+                samples = restated(samples, self.spec, own, self.references)
         return capture.samples, self.sight.mend(samples)
 
     def samples(self, part: Part) -> Samples:

@@ -11,6 +11,7 @@ from inspectline_models.false_alarms import for_scans, scan_lines
 from inspectline_models.judge import Judge
 from inspectline_models.manifest import Manifest
 from inspectline_models.recipe import Recipe, revised
+from inspectline_models.runtime import References
 from inspectline_training.evaluation import Outcome, evaluate
 from inspectline_training.folders.found import Filing
 from inspectline_training.progress import note
@@ -23,13 +24,18 @@ def recalibrate(
     hints: Hints,
     keep_threshold: bool,
     filing: Filing | None = None,
+    refresh: References | None = None,
 ) -> Recipe:
     """Without `data`, the held-out scores that the recipe keeps are used again."""
+
+    def outcomes_of(version: Recipe, parts: Path) -> list[Outcome]:
+        return evaluate(Judge(version, refresh=refresh), parts, hints, filing).outcomes
+
     manifest, old = recipe.manifest, recipe.manifest.calibration
     good, defects = old.good_scores, old.defect_scores
     lines = scan_lines(manifest)
     if data is not None:
-        outcomes = evaluate(Judge(recipe), data, hints, filing).outcomes
+        outcomes = outcomes_of(recipe, data)
         fresh = _fresh(outcomes)
         if left_out := len(outcomes) - sum(map(len, fresh)):
             note(f"{left_out} captures are left out: trained on, copies or unsound")
@@ -50,9 +56,9 @@ def recalibrate(
         "scan_lines": lines if data else manifest.scan_lines,
     }
     recipe = revised(recipe, Manifest.model_validate(dict(manifest) | changes))
-    return (
-        _counted_under_rule(recipe, data, hints, filing) if data and manifest.size_rule else recipe
-    )
+    if data and manifest.size_rule:  # judged anew, because the regions depend on the threshold
+        return _counted_under_rule(recipe, outcomes_of(recipe, data))
+    return recipe
 
 
 def _fresh(outcomes: list[Outcome]) -> list[list[Outcome]]:
@@ -61,9 +67,8 @@ def _fresh(outcomes: list[Outcome]) -> list[list[Outcome]]:
     return [[each for each in usable if each.part.defective == kind] for kind in (False, True)]
 
 
-def _counted_under_rule(recipe: Recipe, data: Path, hints: Hints, filing: Filing | None) -> Recipe:
-    """The parts are judged anew, because their regions depend on the threshold."""
-    fresh = _fresh(evaluate(Judge(recipe), data, hints, filing).outcomes)
+def _counted_under_rule(recipe: Recipe, outcomes: list[Outcome]) -> Recipe:
+    fresh = _fresh(outcomes)
     false_rejects, escapes = error_rates(*([each.verdict for each in kind] for kind in fresh))
     counted = recipe.manifest.calibration.model_copy(
         update={"false_rejects": false_rejects, "escapes": escapes, "under_rule": True}

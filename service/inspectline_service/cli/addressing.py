@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from inspectline_models.errors import StoreError, UsageError
 from inspectline_models.recipe import Recipe, load_recipe
+from inspectline_models.runtime import References
 from inspectline_service.recipes.pointer import pointer_for
 from inspectline_service.settings import StoreSettings
 
@@ -20,6 +21,13 @@ class Addressed:
     recipe: Recipe
     folder: Path | None  # None where it was asked for by name
     archive: "Archive | None" = None  # set where `recipe` is the version that is served
+
+    def refresh(self) -> References | None:
+        """Under other references than the line's, its scans would get other scores."""
+        found = self.archive.refresh(self.recipe) if self.archive else None
+        if found:
+            note("scans with no references beside them are corrected by the line's last refresh")
+        return found
 
 
 def note(text: str) -> None:
@@ -51,8 +59,10 @@ def _store_of(folder: Path, settings: StoreSettings) -> StoreSettings | None:
     named = bool(settings.model_fields_set & {"data", "database"})
     if not named and (pointer := pointer_for(folder)):
         if pointer.own_database:
-            note(f"the line may have moved on from {folder}; give its --database to be sure")
-            return None
+            raise UsageError(
+                f"the line may have moved on from {folder}. Give the server's --database to use "
+                "the served version, or --folder to use the folder as it is"
+            )
         settings = settings.model_copy(update={"data": pointer.data, "objects": pointer.objects})
         named = True
     if _has_store(settings):

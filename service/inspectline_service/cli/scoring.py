@@ -58,7 +58,8 @@ def score(
 
     stated = sizes(shape, 3, "--shape") if shape else None
     size, packed = (stated[0], stated[1], stated[2]) if stated else None, packing_named(packing)
-    loaded = inspectline.Recipe(address(recipe, settings, folder).recipe, device, precision).warm()
+    found = address(recipe, settings, folder)
+    loaded = inspectline.Recipe(found.recipe, device, precision, found.refresh()).warm()
     for file in (each for given in files for each in captures_at(given, loaded.manifest.input)):
         result = loaded.inspect(file, layout=layout, shape=size, packing=packed)
         line = {"file": file} | {name: getattr(result, name) for name in _SCORED}
@@ -88,7 +89,8 @@ def evaluate(
     """Measure AUROC, accuracy, false rejects and escapes on a labelled data set."""
     from inspectline_service.cli.addressing import address
 
-    loaded = inspectline.Recipe(address(recipe, settings, folder).recipe, device, precision)
+    found = address(recipe, settings, folder)
+    loaded = inspectline.Recipe(found.recipe, device, precision, found.refresh())
     filed = filing(label, subfolders, unmarked)
     result = inspectline.evaluate(
         loaded, data, report=report, gradients=gradients, layout=layout, filing=filed
@@ -174,7 +176,9 @@ def calibrate(
         keep = not placing and (sizing or not data)
         policy = Policy(false_reject, threshold, band, false_alarms)
         filed = filing(label, subfolders, unmarked)
-        new = recalibrate(new, data, policy, Hints(layout), keep, filed)
+        new = recalibrate(
+            new, data, policy, Hints(layout), keep, filed, found.refresh() if data else None
+        )
     if found.archive and not out and new.version != old.version:
         from inspectline_service.store.archive import Change
 

@@ -79,8 +79,8 @@ def compare(
     from inspectline_training.evaluation import evaluate
 
     judges = [
-        Judge(address(each, settings, folder).recipe, device, allowed=precision)
-        for each in (old, new)
+        Judge(found.recipe, device, allowed=precision, refresh=found.refresh())
+        for found in (address(each, settings, folder) for each in (old, new))
     ]
     filed = filing(label, subfolders, unmarked)
     before, after = (evaluate(judge, data, Hints(layout), filed) for judge in judges)

@@ -10,8 +10,10 @@ from sqlalchemy import Connection, bindparam, select
 from inspectline_models.errors import ConflictError, NotFoundError, UnknownRecipeError
 from inspectline_models.manifest import Manifest
 from inspectline_models.recipe import Recipe, read_recipe
+from inspectline_models.runtime import References
 from inspectline_service.store.database import Database
 from inspectline_service.store.objects import RECIPE_FILES, Objects
+from inspectline_service.store.references import newer_references
 from inspectline_service.store.schema import audit, choices, products, versions
 
 _CHOICES = select(choices)
@@ -57,6 +59,11 @@ def check_seen(name: str, serving: str | None, seen: str | None) -> None:
 class Archive:
     def __init__(self, database: Database, objects: Objects) -> None:
         self._database, self._objects = database, objects
+
+    def refresh(self, recipe: Recipe) -> References | None:
+        """The references that are in force for it, if they are not its own."""
+        found = newer_references(self._database, recipe, None)
+        return found[1] if found else None
 
     def choices(self) -> dict[str, Choice]:
         return {row.recipe: Choice(*row) for row in self._database.rows(_CHOICES)}
