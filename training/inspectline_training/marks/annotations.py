@@ -57,7 +57,7 @@ def read_annotations(path: Path, names: Mapping[int, str]) -> list[Drawing] | No
     with blaming(path):
         if suffix == ".txt":
             return read_yolo(path, text, names) if is_yolo(text) or not text.strip() else None
-        if not text.strip("\0 \t\r\n"):
+        if not text.strip("\0\ufffd \t\r\n"):
             raise ValueError("it is empty, as after a failed export; export it again, or remove it")
         if not _TELLTALE[suffix].search(text):
             return None
