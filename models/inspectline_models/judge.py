@@ -164,6 +164,9 @@ class Judge:
         capture = Capture(restated(check(capture, spec), spec, own, self.references))
         return Checked(self.check(capture)[0], self.sight(own).blind)
 
+    def samples_at(self, path: Path, hints: Hints) -> Samples:
+        return self.check_at(path, hints).samples
+
     def judge_checked(self, checked: Checked) -> Judgement:
         judgement = self.judge(checked.samples)
         return replace(judgement, blind=tuple(sorted({*judgement.blind, *checked.blind})))

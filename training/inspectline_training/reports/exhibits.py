@@ -40,7 +40,7 @@ def evenly(count: int, most: int) -> list[int]:
 
 def exhibit(judge: Judge, hints: Hints, outcome: Outcome, gradients: Gradients | None) -> Exhibit:
     manifest = judge.recipe.manifest
-    samples = judge.check_at(outcome.part.path, hints).samples
+    samples = judge.samples_at(outcome.part.path, hints)
     anomaly_map = judge.judge(samples).anomaly_map
     size, colour = anomaly_map.size, len(samples) == 3 and manifest.input.bands is None
     peak = divmod(int(anomaly_map.pixels().argmax()), size[1])
