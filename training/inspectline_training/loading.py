@@ -24,7 +24,7 @@ from inspectline_models.errors import (
     WrongTypeError,
 )
 from inspectline_models.manifest import InputSpec, SampleType, describe_shape
-from inspectline_models.references import rebased
+from inspectline_models.references import references_at, restated
 from inspectline_models.runtime import References
 from inspectline_models.trained_on import digest
 from inspectline_training.dataset import Contents, Part, take_stock
@@ -60,7 +60,8 @@ class Loader:
                 spec = spec.model_copy(update={"height": height, "width": width})
             samples = check(capture, spec)
             if self.references:
-                samples = rebased(samples, part.path, self.spec, self.references, self.layout)
+                own = references_at(part.path, self.spec, self.references, self.layout)
+                samples = restated(samples, self.spec, own, self.references)
         return capture.samples, self.sight.mend(samples)
 
     def samples(self, part: Part) -> Samples:
@@ -130,15 +131,14 @@ def read_all(
         if first is not part:
             remark(f"{part.path} is identical to {first.path}, and is left out")
             continue
-        kept[key] = part
+        kept[part] = key
         if not part.defective:
             levels[part] = float(np.abs(samples[:, ::4, ::4]).mean())
     usual = np.median(list(levels.values()) or 0)
-    if dark := [part.path for part, level in levels.items() if level < _DARK_SHARE * usual]:
-        remark(
-            f"{len(dark)} of the good parts are far darker than the others, such as {dark[0]}. "
-            "Take out any frame without light or without a part, or such frames will pass"
-        )
+    # Learnt as good, a frame without light would let every such frame pass.
+    for part in (part for part, level in levels.items() if level < _DARK_SHARE * usual):
+        remark(f"{part.path} is far darker than the other good parts, and is left out")
+        del kept[part]
     if leeway and len(sizes) > 1:
         least, most = np.min(list(sizes), 0), np.max(list(sizes), 0)
         height, width = (most + _MARGIN).tolist()
@@ -149,7 +149,7 @@ def read_all(
             f"captures are from {describe_shape(least)} to {describe_shape(most)} pixels; "
             f"each is filled up to {height}x{width} with its own mirrored edge"
         )
-    return Survey(list(kept.values()), list(kept), loader)
+    return Survey(list(kept), list(kept.values()), loader)
 
 
 def require_enough(parts: list[Part]) -> None:

@@ -22,16 +22,9 @@ from inspectline_service.inspection.attempts import Attempt, Attempts, Panel
 from inspectline_service.inspection.collecting import CollectingError
 from inspectline_service.inspection.journal import Key
 from inspectline_service.inspection.lookups import LookUps
-from inspectline_service.inspection.pipeline import (
-    Answer,
-    Pipeline,
-    Source,
-    evidence,
-    how_sent,
-    size_of,
-    stamped,
-)
+from inspectline_service.inspection.pipeline import Pipeline, Source, evidence, how_sent, size_of
 from inspectline_service.inspection.queues import ResultQueue
+from inspectline_service.inspection.steps import Answer, stamped
 from inspectline_service.inspection.workers import Workers
 from inspectline_service.monitoring.metrics import Metrics
 from inspectline_service.names import check_names
@@ -63,6 +56,7 @@ class Inspector:
         most_waiting = max(settings.max_connections // 2, 1)
         self._look_ups = LookUps(attempts, most_waiting, poll=store.database.shared)
         self._recorder = ThreadPoolExecutor(1, "record")
+        self._herald = ThreadPoolExecutor(1, "herald")
         self._recordings = asyncio.Semaphore(settings.max_queue)
         self._turns: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
         self._subscribers: list[Callable[[Result], None]] = []
@@ -113,8 +107,14 @@ class Inspector:
             self._attempts.fill_in(attempt, order)
             return attempt
         attempt = self._attempts.begin(order)
-        self._look_ups.wake(attempt.key)
+        self._changed(attempt.key)
         return attempt
+
+    def _changed(self, key: Key | None) -> None:
+        """An attempt at the part has begun or ended. No part waits for the store to hear of it."""
+        self._look_ups.wake(key)
+        if key and self._store.database.shared and self._attempts.pending(key):
+            self._herald.submit(self._attempts.tell_replicas, key)
 
     async def announce(self, station: str, part: str | None) -> None:
         """The station's next capture without a part id is of this part. None takes that back.
@@ -153,6 +153,8 @@ class Inspector:
         """End an attempt as undecided, stored unless the server is overloaded or cannot store."""
         answer = self._refusal(attempt, error)
         try:
+            if source is not None:
+                self._pipeline.turned_away(attempt, source)
             if not (isinstance(error, OverloadedError | StoreError) or self._recordings.locked()):
                 patience = _FAILURE_RECORD_SECONDS if isinstance(error, DeadlineError) else None
                 with suppress(StoreError, MixedAttemptsError, TimeoutError):
@@ -195,7 +197,7 @@ class Inspector:
     def _end(self, attempt: Attempt, answer: Answer) -> Answer:
         result = answer.result
         self._attempts.end(attempt, result, answer.retry)
-        self._look_ups.wake(attempt.key)
+        self._changed(attempt.key)
         if answer.retry:
             self._metrics.retries.inc()
             return answer
@@ -261,4 +263,5 @@ class Inspector:
     def close(self) -> None:
         self._workers.close()
         self._recorder.shutdown()
+        self._herald.shutdown()
         self._look_ups.close()
