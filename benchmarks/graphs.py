@@ -27,8 +27,7 @@ def setups(recipe):
     found = [Setup(), Setup(engine="openvino"), Setup("int8", engine="openvino")]
     if cuda_obstacle() is None:
         found += [Setup(p, where) for p in ("fp32", "fp16") for where in ("cuda", "cuda-graph")]
-    held = {"fp32", *(each.precision for each in recipe.manifest.variants)}
-    return [each for each in found if each.precision in held]
+    return [each for each in found if each.precision in recipe.manifest.precisions]
 
 
 def main():

@@ -136,3 +136,6 @@ def test_wavelengths_may_be_one_column_of_a_table(tmp_path):
     path.write_text(path.read_text().replace("900.5", "900,5"))
     with pytest.raises(UsageError, match="decimal points"):
         read_wavelengths(path, 2)
+    path.write_text("Band;Wavelength\n0;900\n1;\n")
+    with pytest.raises(UsageError, match="as numbers, got ''"):
+        read_wavelengths(path, 2)

@@ -1,4 +1,5 @@
 import dataclasses
+import io
 import shutil
 
 import numpy as np
@@ -175,6 +176,19 @@ def test_any_number_of_lines_but_a_raw_body_must_say_so(belt, judge, cube, lines
     answer, file = raw.raise_for_status().json(), npy_bytes(scan)
     assert answer["score"] == belt.inspect(file, "belt", station=f"npy {lines}").json()["score"]
     assert Image.open(belt.http.get(answer["heatmap"])).size == (32, lines)
+
+
+@pytest.mark.parametrize("kept", [0, 1])
+def test_a_long_pass_keeps_a_coarser_map_unless_its_capture_is_kept(
+    start, belt_recipe, judge, cube, kept
+):
+    scan = np.tile(cube[list(judge.recipe.manifest.input.bands)], (1, 300, 1))
+    server = start("--keep-passes", str(kept), recipes=belt_recipe.parent)
+    answer = server.inspect(npy_bytes(scan), "belt").json()
+    stored = np.load(io.BytesIO(server.http.get(f"/v1/results/{answer['id']}/heatmap.npy").content))
+    assert (answer["verdict"], stored.shape) == ("pass", scan.shape[1:])
+    assert stored.max() == pytest.approx(answer["score"])
+    assert np.allclose(stored, judge.judge(scan).anomaly_map.cells, rtol=1e-3) == kept
 
 
 def test_a_scan_on_disk_is_corrected_by_the_references_beside_it(judge, cubes, cube, tmp_path):

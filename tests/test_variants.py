@@ -61,6 +61,15 @@ def test_the_fastest_graph_that_gives_its_golden_scores_is_chosen(panel_recipe, 
         Judge(with_manifest(recipe, golden=tuple(golden)))
 
 
+def test_a_threshold_beyond_what_a_variant_was_tried_at_takes_fp32(panel_recipe, monkeypatch):
+    timed(monkeypatch, onnxruntime=2, openvino=1)
+    judge = Judge(recipe := load_recipe(panel_recipe))
+    near, far = (with_manifest(recipe, threshold=by * recipe.manifest.threshold) for by in (2, 2.1))
+    assert judge.for_version(near).graph.name == "int8/cpu"
+    assert judge.for_version(far) is None
+    assert Judge(far).graph.name == "fp32/cpu"
+
+
 def test_variants_pass_their_replay_where_the_arithmetic_differs(panel_recipe):
     """onnxruntime rounds otherwise than OpenVINO, as another CPU may."""
     recipe = load_recipe(panel_recipe)

@@ -53,7 +53,8 @@ def open_graph(recipe: Recipe, setup: Setup, crowd: int = 1) -> Graph:
 
 def choose(recipe: Recipe, device: Device, allowed: Allowed = "auto") -> Graph:
     def setups(reduced: Precision) -> list[Precision]:
-        return [reduced, "fp32"] if allowed == "auto" and _variant(recipe, reduced) else ["fp32"]
+        usable = allowed == "auto" and reduced in recipe.manifest.precisions
+        return [reduced, "fp32"] if usable else ["fp32"]
 
     if device != "cpu":
         processor: Processor = "cuda" if device == "auto" else device

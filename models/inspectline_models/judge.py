@@ -80,9 +80,11 @@ class Judge:
         """A judge on these warm sessions, if `recipe` differs only in how scores are judged."""
         rule = {"format", "threshold", "review_band", "calibration", "pixel_size", "size_rule"}
         rule.add("scan_lines")
-        if recipe.manifest.model_dump(exclude=rule) != self.recipe.manifest.model_dump(
-            exclude=rule
-        ):
+        old, new = (
+            (each.manifest.model_dump(exclude=rule), each.manifest.precisions)
+            for each in (self.recipe, recipe)
+        )
+        if old != new:
             return None
         judge = copy.copy(self)
         judge.recipe = recipe

@@ -183,6 +183,7 @@ class Variant(Frozen):
     file: FileName
     golden_scores: tuple[float, ...]  # of the reference's golden inputs
     tolerances: tuple[PositiveFloat, ...]  # how far another machine may be from each
+    highest_threshold: PositiveFloat  # above it, rounding may play a glaring defect down
 
 
 class Manifest(Frozen):
@@ -206,6 +207,12 @@ class Manifest(Frozen):
     golden: Annotated[tuple[Golden, ...], Field(min_length=1)]
     variants: tuple[Variant, ...] = ()
     files: dict[FileName, str]  # the SHA-256 of every other file of the recipe
+
+    @property
+    def precisions(self) -> set[Precision]:
+        """Of the graphs that can be trusted at this threshold."""
+        trusted = (each for each in self.variants if self.threshold <= each.highest_threshold)
+        return {"fp32", *(each.precision for each in trusted)}
 
     @model_validator(mode="after")
     def _variants_fit(self) -> Self:

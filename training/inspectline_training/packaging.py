@@ -29,6 +29,7 @@ from inspectline_training.progress import track
 from inspectline_training.split import Split
 from inspectline_training.variants.making import Made
 from inspectline_training.variants.surgery import OUTPUTS, Surgery
+from inspectline_training.variants.trial import HIGHEST_THRESHOLD
 
 _CALM_PARTS = 12
 _GOLDEN_BYTES = 16 << 20  # fewer golden inputs are kept of captures too large for three to fit
@@ -166,4 +167,5 @@ def _variant(made: Made, golden: list[Samples], threshold: float) -> Variant:
         file=f"variants/{precision}.onnx",
         golden_scores=scores,
         tolerances=tuple(made.tolerance * max(score, threshold) for score in scores),
+        highest_threshold=HIGHEST_THRESHOLD * threshold,
     )

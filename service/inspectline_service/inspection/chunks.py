@@ -11,12 +11,10 @@ from inspectline_models.verdict import Verdict
 from inspectline_service.inspection.attempts import Attempt
 from inspectline_service.inspection.belts import Belt
 from inspectline_service.inspection.frames import digest
-from inspectline_service.inspection.steps import Answer, Steps, stages, stamped
+from inspectline_service.inspection.steps import Answer, Steps, stages, stamped, thinned
 from inspectline_service.inspection.workers import Turn
 from inspectline_service.recipes.catalog import Entry
 from inspectline_service.results import Span
-
-_PASSED_STEP = 8  # a passed chunk's map is stored this coarsely: whole, it could be 50 MB a second
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class ChunkRoad:
         span = Span(place.first_line, stretch.tail.end, *stretch.lines, stretch.top)
         result, under = replace(result, failure=stretch.failure, belt=span), stretch.samples.copy()
         if result.verdict is Verdict.PASS and heatmap:
-            heatmap = replace(heatmap, anomaly_map=heatmap.anomaly_map.coarser(_PASSED_STEP))
+            heatmap = thinned(heatmap)
         record = partial(steps.record, attempt, result, heatmap, under, under)
         result = self.station.move_on(stretch.tail, record)
         self.marks.append(time.perf_counter())

@@ -8,6 +8,7 @@ from itertools import pairwise
 from inspectline_models.arrays import Samples
 from inspectline_models.errors import FrozenCameraError, UnhealthyCaptureError
 from inspectline_models.health import Vitals
+from inspectline_models.heatmap import AnomalyMap
 from inspectline_models.judge import Judgement
 from inspectline_models.rows import row_prints
 from inspectline_models.verdict import Verdict
@@ -20,6 +21,7 @@ from inspectline_service.results import Result
 from inspectline_service.store.results import Heatmap
 
 STAGES = ("queue", "decode", "inference", "record")
+_THINNED_STEP, _LONG_SCAN_PIXELS = 8, 512 * 512
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ def stages(marks: list[float]) -> dict[str, float]:
 
 def stamped(result: Result, entry: Entry) -> Result:
     return replace(result, version=entry.recipe.version, threshold=entry.recipe.manifest.threshold)
+
+
+def _is_long_scan(anomaly_map: AnomalyMap) -> bool:
+    return anomaly_map.stride == 1 and anomaly_map.cells.size > _LONG_SCAN_PIXELS
+
+
+def thinned(heatmap: Heatmap) -> Heatmap:
+    """For lines that passed. Whole, their maps could fill the disk at 50 MB a second."""
+    return replace(heatmap, anomaly_map=heatmap.anomaly_map.coarser(_THINNED_STEP))
 
 
 @dataclass(frozen=True)
@@ -88,6 +99,8 @@ class Steps:
     ) -> Result:
         """The store may keep `whole`. The console holds on to `shown`, so that is no view."""
         kept = None if result.verdict is Verdict.PASS and not result.sampled else whole
+        if kept is None and heatmap and _is_long_scan(heatmap.anomaly_map):
+            heatmap = thinned(heatmap)
         result = replace(result, latency_ms=attempt.order.elapsed_ms())
         result = self.attempts.record(attempt, result, heatmap, kept)
         self.recent.add(result.id or 0, result.station, shown)

@@ -20,7 +20,7 @@ def read_wavelengths(path: Path, count: int) -> tuple[float, ...]:
     headings = list(takewhile(lambda line: not _NUMBER.fullmatch(_WORD.findall(line)[0]), lines))
     rows = lines[len(headings) :]
     words = _named_column(headings, rows) or [word for row in rows for word in _WORD.findall(row)]
-    if odd := next((word for word in words if not _NUMBER.fullmatch(word)), None):
+    for odd in (word for word in words if not _NUMBER.fullmatch(word)):
         raise UsageError(f"{path}: expected wavelengths as numbers, got {odd[:40]!r}")
     if len(words) != count:
         raise UsageError(

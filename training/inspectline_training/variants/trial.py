@@ -17,7 +17,7 @@ from inspectline_training.variants.witnesses import Witness
 MOST_NOISE = 0.16
 _CLEAR = 3 * MOST_NOISE  # standard deviations above the threshold, from which a reject must stay
 # Nor may a reject's score fall below this share, as far up as a threshold might be set by hand.
-_LEAST_SHARE, _HIGHEST_THRESHOLD = 0.8, 2.0
+_LEAST_SHARE, HIGHEST_THRESHOLD = 0.8, 2.0
 _LEAST_VARIANCE = 0.01  # in units of a term's spread
 
 
@@ -84,7 +84,7 @@ class Trial:
         was, now = self._fusion.level(before), fusion.level(after)
         limit = self._fusion.level_of(self.threshold)
         scores = self._fusion.score(before), fusion.score(after)
-        least = _LEAST_SHARE * scores[0].clamp(max=_HIGHEST_THRESHOLD * self.threshold)
+        least = _LEAST_SHARE * scores[0].clamp(max=HIGHEST_THRESHOLD * self.threshold)
         lost = ~good & (was > limit + _CLEAR * self._unit) & ((now <= limit) | (scores[1] < least))
         noise = float((now - was)[good].square().mean().sqrt() / self._unit)
         old, new = (dict(zip(witnesses, each.tolist(), strict=True)) for each in scores)
