@@ -8,16 +8,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from inspectline_models import choice, runtime
 from inspectline_models.captures.decode import Hints
-from inspectline_models.errors import InferenceError
+from inspectline_models.engines.vino import VinoSession
+from inspectline_models.errors import InferenceError, RecipeError
 from inspectline_models.judge import Judge
+from inspectline_models.networks.gaussian import Gaussian
 from inspectline_models.recipe import MODEL, load_recipe, revised
 from inspectline_models.references import recipe_references
 from inspectline_models.runtime import Graph, Setup
 from inspectline_training.evaluation import evaluate
+from inspectline_training.export import export
 from inspectline_training.mcd.presets import BEST
 from inspectline_training.variants import int8
 from test_mcd import textures
@@ -68,6 +72,35 @@ def test_a_threshold_beyond_what_a_variant_was_tried_at_takes_fp32(panel_recipe,
     assert judge.for_version(near).graph.name == "int8/cpu"
     assert judge.for_version(far) is None
     assert Judge(far).graph.name == "fp32/cpu"
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 12])
+def test_openvino_compiles_a_gaussian_of_few_channels_for_one_thread(length):
+    gaussian, vectors = Gaussian(1e-2, 48), torch.randn(20, length)
+    gaussian.fit(vectors)
+    unexplained = gaussian(vectors)
+    covariance = torch.cov(vectors.T).reshape(length, length)
+    ridge = 1e-2 * covariance.trace()
+    centred = vectors - vectors.mean(0)
+    squares = (centred @ (covariance + ridge * torch.eye(length)).inverse() * centred).sum(1)
+    torch.testing.assert_close(unexplained.square().sum(1), ridge * squares, rtol=1e-3, atol=1e-6)
+    session = VinoSession(export(gaussian.eval(), (vectors[:1],), False), 1)
+    (found,) = session.run({"capture": vectors[:1].numpy()})
+    np.testing.assert_allclose(found, unexplained[:1], atol=1e-5)
+
+
+def test_a_graph_that_cannot_be_compiled_for_a_crowd_still_serves(panel_recipe, monkeypatch):
+    def alone_only(model, threads, streams):
+        if streams > 1:
+            raise RecipeError("OpenVINO cannot load the graph")
+        return VinoSession(model, threads, streams)
+
+    timed(monkeypatch, onnxruntime=2, openvino=1)
+    monkeypatch.setattr(runtime, "VinoSession", alone_only)
+    judge = Judge(recipe := load_recipe(panel_recipe), crowd=2)
+    samples = recipe.array("golden/0.npy")
+    assert judge.graph.name == "int8/cpu"
+    assert judge.run(samples, crowded=True).score == judge.run(samples).score
 
 
 def test_variants_pass_their_replay_where_the_arithmetic_differs(panel_recipe):

@@ -80,12 +80,18 @@ def choose(recipe: Recipe, device: Device, allowed: Allowed = "auto") -> Graph:
     return open_graph(recipe, Setup())
 
 
-def _first(recipe: Recipe, setups: Iterable[Setup]) -> Graph | str:
+def for_crowd(recipe: Recipe, graph: Graph, crowd: int) -> Graph:
+    """For several runs at a time. If that cannot be compiled, `graph` itself does them."""
+    found = _first(recipe, [graph.setup], crowd)
+    return found if isinstance(found, Graph) else graph
+
+
+def _first(recipe: Recipe, setups: Iterable[Setup], crowd: int = 1) -> Graph | str:
     """The first that works, or why the last does not."""
     cause = ""
     for setup in setups:
         try:
-            return open_graph(recipe, setup)
+            return open_graph(recipe, setup, crowd)
         except (RecipeError, InferenceError) as error:
             cause = str(error)
             log.info("%s is not used with %s: %s", setup.precision, setup.engine, cause)

@@ -9,7 +9,7 @@ from inspectline_models.arrays import Samples
 from inspectline_models.captures.check import check, largest_sample
 from inspectline_models.captures.decode import Capture, File, Hints, decode
 from inspectline_models.captures.paths import read_files
-from inspectline_models.choice import choose, open_graph, replay
+from inspectline_models.choice import choose, for_crowd, replay
 from inspectline_models.columns import Sight, sight_of
 from inspectline_models.engines import Allowed, Device
 from inspectline_models.errors import UnhealthyCaptureError
@@ -74,7 +74,7 @@ class Judge:
         self.graph = self._crowded = choose(recipe, device, allowed)
         # Threads that split each of several small captures would only fight over the cores.
         if crowd > 1 and self.graph.device == "cpu" and spec.height * spec.width <= _SMALL_PIXELS:
-            self._crowded = open_graph(recipe, self.graph.setup, crowd)
+            self._crowded = for_crowd(recipe, self.graph, crowd)
 
     def for_version(self, recipe: Recipe) -> "Judge | None":
         """A judge on these warm sessions, if `recipe` differs only in how scores are judged."""

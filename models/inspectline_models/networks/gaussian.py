@@ -34,6 +34,8 @@ class Gaussian(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         centred = vectors - self.centre
+        if len(self.axes) == 1:  # OpenVINO takes these products for attention, and then fails
+            return centred * (1 - self.damping * self.axes[0] ** 2)
         return centred - (centred @ self.axes * self.damping) @ self.axes.T
 
 

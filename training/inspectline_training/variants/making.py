@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from inspectline_models.errors import RecipeError
 from inspectline_models.runtime import Setup
 from inspectline_training.loading import Loader
 from inspectline_training.mcd.crossfit import CrossFitter
@@ -33,6 +34,14 @@ def make_variants(trial: Trial, fitter: CrossFitter, loader: Loader, model: byte
     if len(fitter.good) < FEWEST_GOOD:
         note(f"Faster variants of the graph need {FEWEST_GOOD} good parts to be checked on.")
         return []
+    try:
+        return _tried(trial, fitter, loader, model)
+    except RecipeError as error:  # the training itself must not be lost
+        note(f"The recipe gets no faster variants: {error}")
+        return []
+
+
+def _tried(trial: Trial, fitter: CrossFitter, loader: Loader, model: bytes) -> list[Made]:
     deep = [each.name for each in Surgery(model).graph.output][len(OUTPUTS) :]
     called = call_witnesses(fitter.good, fitter.defects, loader)
     everyone = called.good + called.defective + called.blots
