@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -53,11 +54,16 @@ def _tried(trial: Trial, fitter: CrossFitter, loader: Loader, model: bytes) -> l
         model, deep, *([each.samples for each in some] for some in (usual, called.blots[::2]))
     )
 
-    # Beside several views the student takes little time, and stays in fp32.
-    rounded = views if len(views := deep[2:]) > 1 else deep
+    # Beside several views the student takes little time, and stays in fp32. Beside one small view
+    # it takes nearly all, so if that view is too coarse in int8, the student alone is rounded.
+    student, views = deep[:2], deep[2:]
+    choices = [views] if len(views) > 1 else [deep, student]
     int8, fp16 = Setup("int8", engine="openvino"), Setup("fp16")
     # Wide ranges are the safer. Narrow ones round finer, and do where a guard catches the blots.
-    tries = [(int8, partial(to_int8, outputs=rounded, ranges=each), everyone) for each in ranges]
+    tries = [
+        (int8, partial(to_int8, outputs=rounded, ranges=each), everyone)
+        for rounded, each in product(choices, ranges)
+    ]
     if fits_fp16(Surgery(model), deep, ranges[0]):
         few = evenly(called.good, FEWEST_GOOD) + (called.defective + called.blots)[::4]
         tries.append((fp16, partial(to_fp16, outputs=deep), few))
