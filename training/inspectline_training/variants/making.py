@@ -55,29 +55,29 @@ def _tried(trial: Trial, fitter: CrossFitter, loader: Loader, model: bytes) -> l
     )
 
     # Beside several views the student takes little time, and stays in fp32. Beside one small view
-    # it takes nearly all, so if that view is too coarse in int8, the student alone is rounded.
+    # it takes nearly all, so that view is rounded too only where it adds next to no noise.
     student, views = deep[:2], deep[2:]
-    choices = [views] if len(views) > 1 else [deep, student]
+    choices = [(views, 1.0)] if len(views) > 1 else [(deep, 0.5), (student, 1.0)]
     int8, fp16 = Setup("int8", engine="openvino"), Setup("fp16")
     # Wide ranges are the safer. Narrow ones round finer, and do where a guard catches the blots.
     tries = [
-        (int8, partial(to_int8, outputs=rounded, ranges=each), everyone)
-        for rounded, each in product(choices, ranges)
+        (int8, partial(to_int8, outputs=rounded, ranges=each), everyone, share)
+        for (rounded, share), each in product(choices, ranges)
     ]
     if fits_fp16(Surgery(model), deep, ranges[0]):
         few = evenly(called.good, FEWEST_GOOD) + (called.defective + called.blots)[::4]
-        tries.append((fp16, partial(to_fp16, outputs=deep), few))
+        tries.append((fp16, partial(to_fp16, outputs=deep), few, 1.0))
     made, findings = dict[Setup, Made](), dict[Setup, Finding]()
-    for setup, convert, witnesses in track(tries, "Trying variants"):
+    for setup, convert, witnesses, share in track(tries, "Trying variants"):
         if setup not in made:
             convert(surgery := Surgery(model))
             readings = trial.read(setup.open(surgery.finish(deep)), witnesses)
             finding = findings[setup] = trial.compare(reference, readings)
-            if finding.sound:
+            if finding.sound(share):
                 made[setup] = _finished(setup, surgery, finding, trial.threshold)
     for setup, finding in findings.items():
         note(
-            f"The {setup.precision} variant is {'kept' if finding.sound else 'left out'}: it moves "
+            f"The {setup.precision} variant is {'kept' if setup in made else 'left out'}: it moves "
             f"good parts by {finding.noise:.2f} standard deviations (at most {MOST_NOISE}), and "
             f"plays down {finding.lost} defects that fp32 rejects."
         )

@@ -32,9 +32,9 @@ class Finding:
     reference_scores: dict[Witness, float]
     scores: dict[Witness, float]
 
-    @property
-    def sound(self) -> bool:
-        return self.noise <= MOST_NOISE and not self.lost
+    def sound(self, share: float) -> bool:
+        """With this `share` of the noise that is allowed."""
+        return self.noise <= share * MOST_NOISE and not self.lost
 
 
 class Trial:
