@@ -18,6 +18,7 @@ from inspectline_training.simulators.cubes import PLASTICS, Camera, render_cube
 
 BANDS, LINES, WIDTH, CONTRAST = 112, 64, 640, 2.5
 CHUNKS, BODY_EVERY = 48, 12  # more than the 16 frames in which the server would know one again
+SEAMLESS = 10  # times the trained threshold
 # A recipe, and the chunks in flight. `quiet` rejects nothing. The last again: does memory grow?
 CASES = (("belt", 1), ("belt", 2), ("quiet", 1), ("quiet", 2), ("quiet", 2))
 
@@ -28,6 +29,8 @@ def train(home):
     inspectline("simulate", "cubes", home / "cubes", "--bands", BANDS, "--size", size, *parts)
     references = ("--dark", home / "cubes" / "dark.tif", "--white", home / "cubes" / "white.tif")
     inspectline("train", "spectral", home / "cubes" / "fold0", "--out", recipe, *references)
+    # The belt is made of separate cubes, whose seams no real belt has. They must not count.
+    inspectline("calibrate", recipe, "--threshold", SEAMLESS * api.load(recipe).threshold)
     inspectline("calibrate", recipe, "--threshold", 1000, "--out", recipe.with_name("quiet"))
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from harness import milliseconds, print_table
-from inspectline_models.captures.decode import Hints
 from inspectline_models.choice import open_graph
 from inspectline_models.engines.cuda import cuda_obstacle
 from inspectline_models.errors import InspectlineError
@@ -18,6 +17,7 @@ from inspectline_models.judge import Judge
 from inspectline_models.recipe import load_recipe
 from inspectline_models.runtime import Setup
 from inspectline_training.dataset import find_parts
+from inspectline_training.loading import Loader
 
 SECONDS = 1
 
@@ -37,8 +37,8 @@ def main():
     options = parser.parse_args()
     recipe, parts = load_recipe(options.recipe), find_parts(options.data, "test")
     judge, threshold = Judge(recipe, allowed="fp32"), recipe.manifest.threshold
-    captures = [judge.samples_at(part.path, Hints()) for part in parts]
-    labels, rows, reference = [part.defective for part in parts], [], None
+    captures = list(map(Loader(recipe.manifest.input).samples, parts))  # healthy or not
+    labels, rows, reference = np.array([part.defective for part in parts]), [], None
     for setup in setups(recipe):
         try:
             judge.graph = open_graph(recipe, setup)
@@ -59,10 +59,11 @@ def main():
                 *np.percentile(times, [50, 99]).tolist(),
                 f"{roc_auc_score(labels, scores):.4f}",
                 f"{moves.max():.3%}",
-                f"{np.sum((scores > threshold) != (reference > threshold))} of {len(scores)}",
+                f"{np.sum(scores[~labels] > threshold)} of {np.sum(~labels)}",
+                f"{np.sum(scores[labels] <= threshold)} of {np.sum(labels)}",
             ]
         )
-    print_table(["", "p50 ms", "p99 ms", "AUROC", "largest move", "verdicts changed"], rows)
+    print_table(["", "p50 ms", "p99 ms", "AUROC", "largest move", "false rejects", "escapes"], rows)
 
 
 if __name__ == "__main__":

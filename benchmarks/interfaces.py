@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import inspectline as api
-from harness import inspectline, print_table
-from inspectline_models.captures.decode import Hints
+from harness import captures_of, inspectline, print_table
 from inspectline_service.cli.client import serving
 from inspectline_training.dataset import find_parts
 
@@ -49,7 +48,7 @@ def main():
     folder, files = options.recipe, [part.path for part in find_parts(options.data, "test")]
     start, recipe = time.perf_counter(), api.load(folder)
     waits = {"`inspectline.load`": time.perf_counter() - start}
-    arrays = [recipe.judge.samples_at(file, Hints()) for file in files]
+    arrays = captures_of(recipe.stored, options.data)
     times = {}
 
     def each(call, items):

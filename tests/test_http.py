@@ -11,8 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from xxhash import xxh3_64_digest
 
+from inspectline_models.heatmap import AnomalyMap
 from inspectline_models.recipe import npy_bytes
+from inspectline_service.adapters.http.huge_pages import FRESH_BYTES
 from support import SLOW, eventually, fresh, stub_capture, tiff_bytes
 
 
@@ -185,6 +188,23 @@ def test_slow_and_oversized_heads_and_bodies_are_cut_off(start):
         assert huge.recv(99).startswith(b"HTTP/1.1 400")
         assert body.recv(99).startswith(b"HTTP/1.1 408")
         assert head.recv(99) == b""
+
+
+def test_a_body_on_huge_pages_arrives_byte_for_byte(start):
+    server, body = start(), np.random.default_rng(0).bytes(FRESH_BYTES + 12_345)
+    answer = server.inspect(body, part="A").json()
+    assert f"got {len(body):,} bytes" in answer["detail"]
+    assert xxh3_64_digest(server.http.get(answer["capture"]).content) == xxh3_64_digest(body)
+
+
+@pytest.mark.parametrize("step", [1, 3, 8, 40])
+def test_a_coarser_map_has_the_peak_of_each_block(step):
+    cells = np.random.default_rng(0).random((13, 30), np.float32)
+    peaks = [
+        [cells[y : y + step, x : x + step].max() for x in range(0, 30, step)]
+        for y in range(0, 13, step)
+    ]
+    assert np.array_equal(AnomalyMap(cells, 1, cells.shape).coarser(step).cells, peaks)
 
 
 def test_idle_connections_give_way_to_new_ones(start):

@@ -50,6 +50,14 @@ class Area:
     peak: float
 
 
+def _row_peaks(cells: Floats, step: int) -> Floats:
+    """The maxima over each `step` rows, several times faster than `reduceat`."""
+    peaks = cells[::step].copy()
+    for rows in (cells[offset::step] for offset in range(1, min(step, len(cells)))):
+        np.maximum(peaks[: len(rows)], rows, out=peaks[: len(rows)])
+    return peaks
+
+
 @dataclass(frozen=True)
 class AnomalyMap:
     """Cell `i` is centred on pixel `stride * i`. The highest cell equals the capture's score."""
@@ -81,9 +89,7 @@ class AnomalyMap:
 
     def coarser(self, step: int) -> "AnomalyMap":
         """With one cell for each `step` by `step`, keeping every peak."""
-        cells = self.cells
-        for axis in (0, 1) if step > 1 else ():
-            cells = np.maximum.reduceat(cells, range(0, cells.shape[axis], step), axis)
+        cells = np.ascontiguousarray(_row_peaks(_row_peaks(self.cells, step).T, step).T)
         return AnomalyMap(cells, self.stride * step, self.size)
 
     def reduced(self, longest: int) -> "AnomalyMap":

@@ -19,6 +19,7 @@ from inspectline_models.errors import (
     TooLargeError,
     UsageError,
 )
+from inspectline_service.adapters.http.huge_pages import FRESH_BYTES, PAGE_BYTES, on_huge_pages
 from inspectline_service.settings import Settings
 
 _MOST_FILES = 2048
@@ -51,6 +52,7 @@ class Bodies:
         if (declared := int(request.headers.get("content-length", 0))) > self._limit:
             raise TooLargeError(f"{too_large}, got {declared:,}")
         body = io.BytesIO()  # hands its buffer over without a copy
+        huge = declared > FRESH_BYTES
         try:
             async with asyncio.timeout(self._timeout):
                 while True:
@@ -63,7 +65,10 @@ class Bodies:
                     if self._arriving > 4 * self._limit:
                         raise OverloadedError("too many large bodies are arriving at once")
                     if not message.get("more_body"):
+                        body.truncate()
                         return body.getvalue()
+                    if huge and body.tell() > PAGE_BYTES:  # sooner, one byte would take a page
+                        body, huge = on_huge_pages(body.getvalue(), declared), False
         except TimeoutError:
             raise IncompleteUploadError(
                 f"expected the whole body within {self._timeout:g} s, got {body.tell():,} bytes"
