@@ -1,6 +1,6 @@
 """Start-up, memory, idle load, many recipes, and large captures, on an idle machine.
 
-    python benchmarks/footprint.py RECIPES DATA [--large RECIPE]
+    python benchmarks/footprint.py RECIPES DATA [--large RECIPE...]
 
 RECIPES holds the demo's `panel` and `belt`; DATA is a fold of panels.
 """
@@ -34,7 +34,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipes", type=Path)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--large", type=Path, help="a recipe for large captures")
+    parser.add_argument(
+        "--large", type=Path, nargs="*", default=[], help="recipes for large captures"
+    )
     options = parser.parse_args()
     panel, belt = (load_recipe(options.recipes / name) for name in ("panel", "belt"))
     captures, start = captures_of(panel, options.data), time.perf_counter()
@@ -69,17 +71,19 @@ def main():
     rows["seconds for --help"] = float(
         np.median(milliseconds(lambda _: inspectline("--help"), 5)) / 1000
     )
-    if options.large:
-        large = load_recipe(options.large)
+    for folder in options.large:
+        large = load_recipe(folder)
         capture = large.array("golden/0.npy")
-        with serving(options.large) as client:
+        with serving(folder) as client:
             send = sender(large.name, [capture])
             verdict = json.loads(send(client))["verdict"]
-            rows[f"ms for {capture.shape}, a {verdict}"] = taken = p50(client.port, send, 8)
-            rows["its time a pixel, over the panels'"] = (
+            rows[f"{folder}: ms for {capture.shape}, a {verdict}"] = taken = p50(
+                client.port, send, 8
+            )
+            rows[f"{folder}: time a pixel, over the panels'"] = (
                 taken / capture[0].size / (small / captures[0][0].size)
             )
-            rows["its MB"] = client.metric("process_resident_memory_bytes") / 2**20
+            rows[f"{folder}: MB"] = client.metric("process_resident_memory_bytes") / 2**20
     print_table(["", "measured"], rows.items())
 
 
