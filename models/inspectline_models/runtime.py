@@ -1,6 +1,8 @@
 """Running one graph of a recipe on one engine."""
 
+import functools
 import math
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -49,6 +51,12 @@ class Setup:
         return OrtSession(model, self.processor, max(cores // crowd, 1), fixed)
 
 
+@functools.cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """A forked `process` has none of its parent's threads, and would wait for them for ever."""
+    return ThreadPoolExecutor(thread_name_prefix="strip")
+
+
 class Graph:
     """`run` may be called from several threads."""
 
@@ -86,10 +94,9 @@ class Graph:
                 own = cells[start : start + step]
                 own[:] = self._run(strip, references).cells[start - first :][: len(own)]
 
-        with ThreadPoolExecutor(self._lanes) as threads:
-            others = threads.map(run_lane, range(1, min(self._lanes, len(starts))))
-            run_lane(0)
-            list(others)  # raises what they raised
+        others = _threads(os.getpid()).map(run_lane, range(1, min(self._lanes, len(starts))))
+        run_lane(0)
+        list(others)  # raises what they raised
         return Output(float(cells.max()), cells)
 
     def _strip_lines(self, channels: int, lines: int, width: int) -> int:
