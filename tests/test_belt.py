@@ -57,6 +57,12 @@ def test_the_same_bodies_are_found_however_the_belt_is_cut(recipe, scan, uncut, 
         assert result.passed == (not hot[result.lines].any() and not result.regions)
 
 
+def test_no_chunk_under_a_sound_lamp_is_taken_for_a_faded_one(recipe):
+    scan, judge = simulated_belt(recipe.manifest.input.bands, MATERIALS * 2, 1)[0], recipe.judge
+    windows = (scan[:, at : at + lines] for lines in (12, 24, 33) for at in range(scan.shape[1]))
+    assert {judge._lamp.strength(each, judge.references) for each in windows} == {1}
+
+
 def test_a_belt_has_the_map_of_a_whole_scan(recipe, scan, uncut):
     np.testing.assert_allclose(uncut.heatmap, recipe.inspect(scan).heatmap, rtol=1e-4)
 

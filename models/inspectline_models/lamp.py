@@ -28,6 +28,7 @@ STRETCH = 32  # lines
 _SEEN_SHARE = 0.1  # of a stretch, that belt and product must each take
 _TOP_SHARE = 0.1  # of the product, whose brightness is compared
 _FADED_BELT, _FADED_PRODUCT = 0.94, 0.88  # of the darkest belt in training, and of the product
+_FEWEST_MADE_UP = 24  # lines; in fewer, a dark piece on a dark spot looks like a faded lamp
 _WEAK_BELT = 0.985  # of the darkest belt in training
 
 
@@ -77,9 +78,9 @@ class LampCheck:
 
     def strength(self, samples: Samples, references: References | None) -> float:
         """The lamp's, as a share of that in training; 1 unless belt and product both show less."""
-        if not self._two_levels or samples.shape[1] < _BLOCK:
+        if not self._two_levels or samples.shape[1] < _FEWEST_MADE_UP:
             return 1.0
-        levels = self._levels(samples[:, :: -(-samples.shape[1] // STRETCH)], references)
+        levels = self._levels(samples[:, :: max(samples.shape[1] // STRETCH, 1)], references)
         bare = np.count_nonzero(levels < self._edge)
         seen = min(bare, levels.size - bare) >= _SEEN_SHARE * levels.size
         if not seen or np.count_nonzero(levels < self._weak_belt) <= bare / 2:
