@@ -92,6 +92,7 @@ def test_the_review_band_is_undecided_with_a_score(tmp_path):
 @pytest.mark.parametrize(
     ("data", "words"), [("cubes", "Sensor regions"), ("panels", "Drop from the bottom")]
 )
+@pytest.mark.slow
 def test_the_bands_report(request, tmp_path, monkeypatch, data, words):
     monkeypatch.setattr(study, "DEFAULT", dataclasses.replace(study.DEFAULT, steps=5))
     monkeypatch.setattr(study, "_MOST_BANDS", 3)

@@ -101,6 +101,7 @@ def test_a_defect_among_the_good_parts_lets_no_others_like_it_pass(tmp_path, tra
     assert rejected(Judge(recipe), [stray, *blotted]) == 1
 
 
+@pytest.mark.slow
 def test_a_light_may_drift_a_little_further_than_in_training(tmp_path, train_panels):
     rng, colour = np.random.default_rng(0), np.array([170, 120, 70])[:, None, None]
 

@@ -142,6 +142,7 @@ def test_specks_in_long_captures_are_found_without_masks(tmp_path, train_panels)
         assert np.abs(np.unravel_index(heatmap.argmax(), heatmap.shape) - corner).max() <= 16
 
 
+@pytest.mark.slow
 def test_pixels_outside_the_region_of_interest_have_no_effect(tmp_path, train_panels):
     textures(tmp_path / "data", (2, 48, 48))
     Image.fromarray(np.tile(np.arange(48) < 24, (48, 1))).save(tmp_path / "roi.png")
