@@ -18,6 +18,7 @@ MOST_NOISE = 0.16
 _CLEAR = 3 * MOST_NOISE  # standard deviations above the threshold, from which a reject must stay
 # Nor may a reject's score fall below this share, as far up as a threshold might be set by hand.
 _LEAST_SHARE, HIGHEST_THRESHOLD = 0.8, 2.0
+_TERM_ALLOWANCE = 3  # one term may be so many times as noisy as the whole
 _LEAST_VARIANCE = 0.01  # in units of a term's spread
 
 
@@ -87,5 +88,8 @@ class Trial:
         least = _LEAST_SHARE * scores[0].clamp(max=HIGHEST_THRESHOLD * self.threshold)
         lost = ~good & (was > limit + _CLEAR * self._unit) & ((now <= limit) | (scores[1] < least))
         noise = float((now - was)[good].square().mean().sqrt() / self._unit)
+        # The other terms can hide one that rounding has ruined, until a defect shows only in it.
+        own = (fusion.standard(after) - self._fusion.standard(before))[:, good].square().mean(1)
+        noise = max(noise, float(own.max().sqrt()) / _TERM_ALLOWANCE)
         old, new = (dict(zip(witnesses, each.tolist(), strict=True)) for each in scores)
         return Finding(fusion, noise, int(lost.sum()), old, new)
