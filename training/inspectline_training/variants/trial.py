@@ -18,7 +18,7 @@ MOST_NOISE = 0.16
 _CLEAR = 3 * MOST_NOISE  # standard deviations above the threshold, from which a reject must stay
 # Nor may a reject's score fall below this share, as far up as a threshold might be set by hand.
 _LEAST_SHARE, HIGHEST_THRESHOLD = 0.8, 2.0
-_TERM_ALLOWANCE = 3  # one term may be so many times as noisy as the whole
+_TERM_ALLOWANCE = 4  # one term may be so many times as noisy as the whole
 _LEAST_VARIANCE = 0.01  # in units of a term's spread
 
 
